@@ -1,0 +1,1 @@
+//! Workers that are paced by the ledger and always report.
