@@ -98,10 +98,30 @@ limits! {
     max_stream_bytes: Bytes = Bytes(256 * KIB), at least Bytes(256);
     /// All results of one model turn; small ones stay whole, large ones share the rest.
     max_turn_tokens: Tokens = Tokens(30_000), at least Limits::MIN_OUTPUT_TOKENS;
+    /// Tool calls that one model turn runs; the rest are refused.
+    max_turn_calls: usize = 64, at least 1;
     /// An agent's whole spend in tokens, descendants included.
     budget: Option<Tokens> = None;
     /// The share of the budget, or of the context window, at which the model is warned.
     warn_at: Share = Share(0.75), at least Share(0.01);
+    /// How much of a cached input token counts against the budget.
+    cached_weight: Share = Share(1.0);
+    /// The model's context window; near its end a worker folds old results into recall ids.
+    context_window: Option<Tokens> = None;
+    /// One reply of a worker's model, reasoning included.
+    max_reply_tokens: Tokens = Tokens(16_000), at least crate::Ledger::MIN_REPLY;
+    /// The working turns of each worker; its report comes after them.
+    max_steps: Option<usize> = None;
+    /// How long a tree of workers may work; their reports come after it.
+    max_time: Option<Duration> = None;
+    /// Generations of children below the first worker; 0 takes `spawn` away.
+    max_depth: usize = 2;
+    /// Children that run at once in one tree of workers.
+    max_children: usize = 64;
+    /// How long one request to a model may take.
+    request_timeout: Duration = Duration::from_secs(10 * 60), at least Duration::from_millis(1);
+    /// Further tries of a request to a model that failed for a passing reason.
+    max_retries: usize = 6;
     /// How long a command may run before its processes get SIGTERM; 0 is no limit.
     timeout: Duration = Duration::from_secs(30 * 60);
     /// The wait between SIGTERM and SIGKILL.

@@ -144,6 +144,18 @@ impl Setting for Tokens {
     }
 }
 
+impl Setting for usize {
+    const FORM: &'static str = "a whole number";
+
+    fn read(text: &str) -> Option<Self> {
+        text.trim().parse().ok()
+    }
+
+    fn write(&self) -> String {
+        self.to_string()
+    }
+}
+
 impl Setting for Bytes {
     const FORM: &'static str = "a size, such as 4096, 256KiB or 1.5GB";
 

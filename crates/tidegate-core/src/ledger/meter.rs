@@ -1,0 +1,142 @@
+//! The arithmetic of a limit: what the last turns will cost, and so what can be spent now.
+
+use super::{Ledger, Warning};
+use crate::{Share, Tokens};
+
+/// What the results of a last turn may take, however little is left.
+pub(super) const TURN_RESULTS: Tokens = Tokens(400);
+/// The message that asks for the report, in any tokenizer.
+pub(super) const REPORT_PROMPT: Tokens = Tokens(80);
+
+const LAST_TURNS: u64 = Ledger::TURNS_AFTER_WARNING;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Budget,
+    Window,
+}
+
+impl Kind {
+    /// What `turns` of the smallest working turns and then the report take, starting from `history`.
+    pub(super) fn need(self, history: Tokens, turns: u64) -> Tokens {
+        let request =
+            |turn| history + Tokens(turn * (Ledger::MIN_REPLY + TURN_RESULTS).0) + Ledger::MIN_REPLY;
+        let report = request(turns) + REPORT_PROMPT;
+        match self {
+            Self::Budget => (0..turns).map(request).sum::<Tokens>() + report,
+            Self::Window => report,
+        }
+    }
+}
+
+/// One limit. Its methods take the agent's spend and the size of its history.
+#[derive(Debug)]
+pub(super) struct Meter {
+    pub(super) kind: Kind,
+    limit: Tokens,
+    /// Once the agent is warned, the working turns that it is still owed.
+    owed: Option<u64>,
+}
+
+impl Meter {
+    pub(super) fn new(kind: Kind, limit: Tokens) -> Self {
+        Self { kind, limit, owed: None }
+    }
+
+    pub(super) fn warned(&self) -> bool {
+        self.owed.is_some()
+    }
+
+    pub(super) fn turn_taken(&mut self) {
+        self.owed = self.owed.map(|turns| turns.saturating_sub(1));
+    }
+
+    pub(super) fn available(&self, used: Tokens) -> Tokens {
+        match self.kind {
+            Kind::Budget => self.limit - used,
+            Kind::Window => self.limit,
+        }
+    }
+
+    /// How far the history may grow with `turns` and the report still to come; nothing if those do not fit.
+    fn room(&self, used: Tokens, history: Tokens, turns: u64) -> Option<Tokens> {
+        let slack = self.available(used).0.checked_sub(self.kind.need(history, turns).0)?;
+        // Against a budget, a token is paid for in every request that sends it.
+        Some(Tokens(if self.kind == Kind::Budget { slack / (turns + 1) } else { slack }))
+    }
+
+    /// The working turns that fit, up to `most`.
+    fn turns(&self, used: Tokens, history: Tokens, most: u64) -> u64 {
+        (1..=most).take_while(|&turns| self.room(used, history, turns).is_some()).count() as u64
+    }
+
+    /// The turns that nothing may take. Until the warning, that is one more than it promises: the turn whose
+    /// results will carry it.
+    fn promised(&self) -> u64 {
+        self.owed.unwrap_or(LAST_TURNS + 1)
+    }
+
+    fn past(&self, used: Tokens, history: Tokens, share: f64) -> bool {
+        let taken = if self.kind == Kind::Budget { used + history } else { history };
+        taken.0 as f64 >= self.limit.0 as f64 * share
+    }
+
+    /// The bound on the reply of a working turn, if one fits.
+    pub(super) fn longest_reply(&self, used: Tokens, history: Tokens) -> Option<Tokens> {
+        let turns = self.turns(used, history, LAST_TURNS);
+        let extra = self.room(used, history, turns.max(self.promised())).unwrap_or_default();
+        (turns > 0).then_some(Ledger::MIN_REPLY + extra)
+    }
+
+    /// What can be lent to children.
+    pub(super) fn spare(&self, used: Tokens, history: Tokens) -> Tokens {
+        // One turn is kept even when none is owed, to act on the children's reports.
+        self.available(used) - self.kind.need(history, self.owed.unwrap_or(LAST_TURNS).max(1))
+    }
+
+    /// The room for results that want to add `growth`, and the warning that they are to carry.
+    pub(super) fn pace(
+        &mut self,
+        used: Tokens,
+        history: Tokens,
+        growth: Tokens,
+        warn_at: Share,
+    ) -> (Tokens, Option<Warning>) {
+        let first = !self.warned();
+        if first {
+            let room = self.room(used, history, self.promised());
+            match room.filter(|&room| room >= growth && !self.past(used, history + growth, warn_at.0)) {
+                Some(room) => return (room, None),
+                None => self.owed = Some(LAST_TURNS),
+            }
+        }
+        let turns = self.turns(used, history + TURN_RESULTS, LAST_TURNS);
+        // Half of what is free, so that later turns are not left with the least.
+        let free = self.room(used, history + TURN_RESULTS, turns.max(self.promised())).unwrap_or_default();
+        let before_report = self.room(used, history, 0).unwrap_or_default();
+        let room = (TURN_RESULTS + Tokens(free.0 / 2)).min(before_report);
+
+        let countdown = (1..LAST_TURNS).contains(&turns).then_some(turns);
+        let warning = match self.kind {
+            Kind::Budget => Warning::budget(self.available(used), self.limit),
+            Kind::Window => Warning::window(self.limit - history - growth.min(room), self.limit),
+        };
+        (room, (first || countdown.is_some()).then_some(warning.with_turns(countdown)))
+    }
+
+    pub(super) fn crowded(&self, history: Tokens, warn_at: Share) -> bool {
+        self.kind == Kind::Window
+            && (self.past(Tokens(0), history, warn_at.0.max(0.75).midpoint(1.0))
+                || self.room(Tokens(0), history, LAST_TURNS).is_none())
+    }
+
+    /// A window that has been emptied warns again when it fills again.
+    pub(super) fn relieved(&mut self, history: Tokens, warn_at: Share) {
+        if self.kind == Kind::Window
+            && !self.past(Tokens(0), history, warn_at.0)
+            && self.room(Tokens(0), history, LAST_TURNS + 1).is_some()
+        {
+            self.owed = None;
+        }
+    }
+}

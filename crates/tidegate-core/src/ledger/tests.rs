@@ -1,0 +1,265 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::Share;
+
+/// What a result costs when nothing of it but its notice is shown.
+const STUB: u64 = 20;
+
+/// A result of `size` tokens under the default cap.
+#[derive(Debug)]
+struct Sized {
+    size: u64,
+    note: String,
+}
+
+fn sized(size: u64) -> Sized {
+    Sized { size, note: String::new() }
+}
+
+impl Admit for Sized {
+    type Admitted = Self;
+
+    fn wanted(&self) -> Tokens {
+        Tokens(self.size.min(10_000))
+    }
+
+    fn note(&mut self, note: &str) {
+        self.size += 40;
+        self.note = note.to_owned();
+    }
+
+    fn admit(mut self, allowance: Tokens) -> (Self, Tokens) {
+        self.size = self.wanted().0.min(allowance.0.max(STUB));
+        let size = Tokens(self.size);
+        (self, size)
+    }
+}
+
+fn budget(tokens: u64) -> Limits {
+    Limits { budget: Some(Tokens(tokens)), ..Limits::default() }
+}
+
+fn prompt(tokens: usize) -> String {
+    " word".repeat(tokens)
+}
+
+/// One working turn with a short reply, billed as counted.
+fn turn(ledger: &mut Ledger) {
+    let turn = ledger.reserve().unwrap();
+    assert_eq!(turn.report_prompt(), None);
+    let usage = Usage::new(turn.input().0, 50);
+    ledger.settle(turn, Some(usage), "");
+}
+
+#[test]
+fn an_agent_at_sixty_percent_is_warned_on_the_huge_read_itself() {
+    let mut ledger = Ledger::new(&budget(100_000), &prompt(2000)).unwrap();
+    while ledger.spent() < Tokens(60_000) {
+        assert!(ledger.admit([sized(5)])[0].note.is_empty());
+        turn(&mut ledger);
+    }
+    let read = ledger.admit([sized(140_000)]).remove(0);
+    assert!(read.note.starts_with("[tidegate budget:") && read.size < 10_000, "{read:?}");
+    for _ in 0..3 {
+        turn(&mut ledger);
+        ledger.admit([sized(140_000)]);
+    }
+    assert!(ledger.reserve_report().is_some());
+}
+
+#[test]
+fn with_a_short_history_the_warning_comes_at_warn_at() {
+    let mut ledger = Ledger::new(&Limits { warn_at: Share(0.5), ..budget(1_000_000) }, "task").unwrap();
+    while !ledger.warned() {
+        turn(&mut ledger);
+        ledger.admit([sized(5)]);
+    }
+    assert!(ledger.spent() < Tokens(500_000) && ledger.spent() + ledger.context() >= Tokens(500_000));
+}
+
+#[test]
+fn twelve_floods_share_the_turn_and_a_small_result_stays_whole() {
+    let mut ledger = Ledger::new(&Limits::default(), "task").unwrap();
+    let before = ledger.context();
+    let results = ledger.admit((0..12).map(|_| sized(1 << 20)).chain([sized(700)]));
+    assert_eq!(results[12].size, 700);
+    assert_eq!(ledger.context() - before, Limits::default().max_turn_tokens);
+}
+
+#[test]
+fn too_little_is_refused_at_the_start_with_the_numbers() {
+    let error = Ledger::new(&budget(20_000), &prompt(4000)).unwrap_err();
+    insta::assert_snapshot!(error, @"a budget of 20,000 tokens is too small: a first turn, 3 turns after a warning and the report need 39,480");
+    let narrow = Limits { context_window: Some(Tokens(4096)), ..Limits::default() };
+    insta::assert_snapshot!(Ledger::new(&narrow, &prompt(4000)).unwrap_err(), @"a context window of 4,096 tokens is too small: the prompt, one turn and the report need 6,536");
+
+    let mut parent = Ledger::new(&budget(100_000), &prompt(4000)).unwrap();
+    let error = parent.spawn(&budget(90_000), "task", 1).unwrap_err();
+    insta::assert_snapshot!(error, @"a child needs 90,000 tokens, and only 68,448 can be spared from the 100,000 that are left");
+}
+
+#[test]
+fn what_a_child_does_not_spend_returns() {
+    let mut parent = Ledger::new(&budget(500_000), "task").unwrap();
+    let mut child = parent.spawn(&budget(200_000), "task", 1).unwrap();
+    assert_eq!(parent.left(), Some(Tokens(300_000)));
+    turn(&mut child);
+    let spent = child.spent();
+    parent.join(child);
+    assert_eq!((parent.spent(), parent.left()), (spent, Some(Tokens(500_000) - spent)));
+}
+
+#[test]
+fn cached_input_counts_by_its_weight_and_missing_usage_by_our_count() {
+    let usage = Usage { cached: Tokens(800), ..Usage::new(1000, 10) };
+    for (weight, usage, charge) in [(1.0, Some(usage), 1010), (0.1, Some(usage), 290), (1.0, None, 513)] {
+        let limits = Limits { cached_weight: Share(weight), ..Limits::default() };
+        let mut ledger = Ledger::new(&limits, &prompt(500)).unwrap();
+        let turn = ledger.reserve().unwrap();
+        assert_eq!(ledger.settle(turn, usage, &prompt(5)), Tokens(charge));
+    }
+}
+
+#[test]
+fn the_estimate_learns_from_a_provider_that_counts_double() {
+    let mut ledger = Ledger::new(&Limits::default(), &prompt(992)).unwrap();
+    let turn = ledger.reserve().unwrap();
+    ledger.settle(turn, Some(Usage::new(2000, 0)), "");
+    ledger.admit([sized(492)]);
+    assert_eq!(ledger.context(), Tokens(3000));
+}
+
+#[test]
+fn a_pager_is_told_the_cost_until_it_changes_something() {
+    let mut ledger = Ledger::new(&Limits::default(), "task").unwrap();
+    let mut step = |activity: Activity| {
+        turn(&mut ledger);
+        ledger.admit_with([(sized(10_000), activity)]).remove(0).note
+    };
+    let page = || Activity::Read("big.rs".into());
+    let notes: Vec<String> = (0..6).map(|_| step(page())).collect();
+    assert_eq!(notes.iter().map(|note| !note.is_empty()).collect::<Vec<_>>(), [false, false, true].repeat(2));
+    assert!(notes[2].contains("cost 30,000 tokens, and cost 20,000 more"), "{}", notes[2]);
+    for _ in 0..6 {
+        step(Activity::Changed);
+        assert_eq!(step(page()) + &step(page()), "");
+    }
+}
+
+#[test]
+fn a_window_warns_again_after_it_is_emptied() {
+    let limits = Limits { context_window: Some(Tokens(100_000)), ..Limits::default() };
+    let mut ledger = Ledger::new(&limits, "task").unwrap();
+    for _ in 0..2 {
+        let mut warnings = 0;
+        while !ledger.crowded() {
+            turn(&mut ledger);
+            warnings += usize::from(ledger.admit([sized(9000)])[0].note.contains("context tokens left"));
+        }
+        assert_eq!(warnings, 1);
+        ledger.remove(Tokens(80_000));
+    }
+}
+
+/// One turn of a model that never stops by itself.
+#[derive(Clone, Debug)]
+struct Step {
+    reply: u64,
+    results: Vec<u64>,
+    children: Vec<(Option<u64>, Vec<Step>)>,
+}
+
+fn script() -> impl Strategy<Value = Vec<Step>> {
+    let size = || prop_oneof![0..60u64, 0..3000u64, 0..2_000_000u64];
+    let steps = move |children: BoxedStrategy<Vec<(Option<u64>, Vec<Step>)>>| {
+        let step = (size(), prop::collection::vec(size(), 1..8), children);
+        prop::collection::vec(
+            step.prop_map(|(reply, results, children)| Step { reply, results, children }),
+            1..5,
+        )
+    };
+    steps(Just(Vec::new()).boxed()).prop_recursive(3, 40, 3, move |child| {
+        steps(prop::collection::vec((prop::option::of(0..400_000u64), child), 0..4).boxed())
+    })
+}
+
+/// Plays a script over and over, keeping books of its own, and returns what the provider billed the tree.
+fn play(ledger: &mut Ledger, script: &[Step]) -> u64 {
+    let window = ledger.limits.context_window;
+    let mut history = ledger.context().0;
+    let mut billed = 0;
+    let mut turns_since_warning = None;
+    for step in script.iter().cycle() {
+        let turn = ledger.reserve().expect("the report is always affordable");
+        assert!(turn.max_reply() >= Ledger::MIN_REPLY);
+        let last = turn.report_prompt().is_some();
+        let input = history + if last { REPORT_PROMPT.0 } else { 0 };
+        let reply = if last { turn.max_reply().0 } else { step.reply.min(turn.max_reply().0) };
+        assert!(window.is_none_or(|window| input + turn.max_reply().0 <= window.0));
+        billed += input + reply;
+        history += reply;
+        ledger.settle(turn, Some(Usage::new(input, reply)), "");
+        if last {
+            break;
+        }
+        turns_since_warning = turns_since_warning.map(|turns| turns + 1);
+
+        let mut children = Vec::new();
+        for (at, (asked, script)) in step.children.iter().enumerate() {
+            let limits = Limits { budget: asked.map(Tokens), context_window: window, ..Limits::default() };
+            let child = ledger.spawn(&limits, &prompt(300), step.children.len() - at);
+            children.extend(child.map(|child| (child, script)));
+        }
+        for (mut child, script) in children.into_iter().rev() {
+            billed += play(&mut child, script);
+            ledger.join(child);
+        }
+        let reports = step.children.iter().map(|_| sized(5000));
+        for result in ledger.admit(step.results.iter().copied().map(sized).chain(reports)) {
+            history += result.size + FRAMING.0;
+            if !result.note.is_empty() {
+                turns_since_warning.get_or_insert(0);
+            }
+        }
+    }
+    assert!(turns_since_warning >= Some(3), "{turns_since_warning:?} working turns after the warning");
+    assert!(ledger.reserve().is_none());
+    assert_eq!(ledger.spent(), Tokens(billed));
+    assert!(ledger.spent() <= ledger.budget().unwrap());
+    billed
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), cases: 500, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_agent_of_any_tree_is_warned_then_works_then_reports_within_its_budget(
+        script in script(),
+        tokens in prop_oneof![40_000..60_000u64, 40_000..2_000_000u64],
+        window in prop::option::of(12_000..200_000u64),
+        opening in 1..4000usize,
+        warn_at in 0.05..=1.0,
+    ) {
+        let limits = Limits { context_window: window.map(Tokens), warn_at: Share(warn_at), ..budget(tokens) };
+        play(&mut Ledger::new(&limits, &prompt(opening)).unwrap(), &script);
+    }
+
+    #[test]
+    fn a_provider_that_bills_more_passes_the_budget_by_no_more_than_its_last_surprise(
+        steps in prop::collection::vec((0..30_000u64, 1.0..3.0), 1..20),
+        tokens in 40_000..700_000u64,
+    ) {
+        let mut ledger = Ledger::new(&budget(tokens), &prompt(2000)).unwrap();
+        let (mut history, mut surprise) = (ledger.context().0, 0);
+        for (size, rate) in steps.into_iter().cycle() {
+            let Some(turn) = ledger.reserve() else { break };
+            surprise = history.saturating_sub(turn.input().0);
+            let usage = Usage::new(history, turn.max_reply().0);
+            ledger.settle(turn, Some(usage), "");
+            history += usage.output.0 + (ledger.admit([sized(size)])[0].size as f64 * rate) as u64;
+        }
+        prop_assert!(ledger.spent().0 <= tokens + surprise);
+    }
+}
