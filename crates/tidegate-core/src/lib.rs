@@ -1,13 +1,39 @@
 //! The pure core of tidegate: no I/O, clock or async.
+//!
+//! A [`Capture`] takes in a stream in fixed memory and leaves an [`Excerpt`]. A [`Draft`] of excerpts is
+//! rendered, at any size, into a [`Bounded`] result. Most programs use the `tidegate` crate, which adds the
+//! store and processes.
+//!
+//! ```
+//! use tidegate_core::{Capture, Draft, Limits, RecallBy, Saved, Tokens};
+//!
+//! let limits = Limits::default();
+//! let mut capture = Capture::new(&limits);
+//! for n in 0..100_000 {
+//!     capture.push(format!("step {n} ok\n").as_bytes());
+//! }
+//! let draft = Draft::text(capture.finish(None));
+//! let result = draft.render(Tokens(500), &limits, &RecallBy::default(), |_| Saved::Nothing);
+//! assert!(result.truncated() && result.tokens() <= Tokens(500));
+//! assert!(result.text().ends_with("step 99999 ok\n"));
+//! ```
 
 mod claims;
 mod ledger;
+mod capture;
+mod clean;
 mod limits;
+mod render;
+mod select;
+mod shape;
 mod tokens;
 mod units;
 
 pub use claims::{Claimed, Claims};
 pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning, share_turn};
+pub use capture::{Capture, Excerpt};
+pub use clean::{clean, count_newlines, safe_cut};
 pub use limits::{Limit, LimitError, Limits};
+pub use render::{Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream};
 pub use tokens::{CountTokens, Tokenizer};
 pub use units::{Bytes, Grouped, Setting, Share, Tokens};

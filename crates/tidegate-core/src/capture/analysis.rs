@@ -1,0 +1,75 @@
+//! Deciding, window by window, how closely the stream is read.
+
+use std::collections::VecDeque;
+
+use super::skim::Skimmer;
+use super::{Reach, Window};
+use crate::clean::{Cleaner, count_newlines};
+use crate::select::Pool;
+use crate::shape::{Shape, Shapes};
+
+/// Every line up to here gets full analysis. Past either mark the stream is a firehose, and is skimmed.
+const FULL_BYTES: u64 = 4 << 20;
+const FULL_LINES: u64 = 100_000;
+/// The lines at the end that get full analysis again, as far as the queue holds them.
+const TAIL_LINES: u64 = 20_000;
+
+pub(super) struct Analysis {
+    cleaner: Cleaner,
+    pool: Pool,
+    shapes: Shapes,
+    skimmer: Option<Skimmer>,
+    reach: Reach,
+    bytes: u64,
+    newlines: u64,
+}
+
+impl Analysis {
+    pub(super) fn new(reach: Reach) -> Self {
+        let (pool, shapes) = (Pool::new(reach), Shapes::new(reach));
+        Self { cleaner: Cleaner::default(), pool, shapes, skimmer: None, reach, bytes: 0, newlines: 0 }
+    }
+
+    pub(super) fn take(&mut self, window: &Window, in_tail: bool) {
+        let ordinary = self.bytes < FULL_BYTES.max(self.reach.bytes as u64)
+            && self.newlines < FULL_LINES.max(self.reach.lines as u64);
+        self.bytes += window.bytes.len() as u64;
+        self.newlines += window.newlines;
+        self.shapes.feed(&window.bytes, !ordinary);
+        if ordinary || in_tail {
+            self.cleaner.feed(&window.bytes, &mut self.pool);
+        } else if !self.pool.absorb_repeats(&window.bytes, window.newlines) {
+            self.skim(window);
+        }
+    }
+
+    fn skim(&mut self, window: &Window) {
+        let (mut from, mut newlines) = (0, window.newlines);
+        for span in self.skimmer.get_or_insert_with(Skimmer::new).spans(&window.bytes, &self.pool) {
+            let (passed, chosen) = (&window.bytes[from..span.start], &window.bytes[span.clone()]);
+            let passed_newlines = count_newlines(passed);
+            self.pass(passed, passed_newlines);
+            self.cleaner.feed(chosen, &mut self.pool);
+            newlines -= passed_newlines + count_newlines(chosen);
+            from = span.end;
+        }
+        self.pass(&window.bytes[from..], newlines);
+    }
+
+    fn pass(&mut self, bytes: &[u8], newlines: u64) {
+        if !bytes.is_empty() {
+            self.cleaner.flush(&mut self.pool);
+            self.pool.skip(bytes.len() as u64, newlines, bytes.ends_with(b"\n"));
+        }
+    }
+
+    pub(super) fn finish(mut self, tail: VecDeque<Window>, lines: u64, exit_code: Option<i32>) -> Shape {
+        let mut after: u64 = tail.iter().map(|window| window.newlines).sum();
+        for window in tail {
+            after -= window.newlines;
+            self.take(&window, after < TAIL_LINES.max(self.reach.lines as u64));
+        }
+        self.cleaner.flush(&mut self.pool);
+        self.shapes.finish(self.pool.finish(lines), exit_code)
+    }
+}

@@ -1,0 +1,101 @@
+//! Choosing the entries that are worth most within a room, where every gap costs a marker.
+//!
+//! For a price per token, the best choice is a shortest path through "shown" and "left out". The price is
+//! then searched for at which that choice just fits.
+
+use std::collections::BinaryHeap;
+
+/// What an entry is worth, and its cost as a share of the room.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub value: f32,
+    pub cost: f32,
+    /// Entries with consecutive numbers need no marker between them.
+    pub piece: u64,
+}
+
+/// The best choice at this price, as indices in order, and its cost.
+fn at_price(items: &[Item], gap: f32, price: f64) -> (Vec<usize>, f64) {
+    // For each item: whether its run begins with it, and whether the best choice up to it holds it.
+    let mut steps = Vec::with_capacity(items.len());
+    let (mut best, mut ending_here, mut last_piece) = (0.0, f64::NEG_INFINITY, u64::MAX);
+    for item in items {
+        let fresh = best - if item.piece == 0 { 0.0 } else { price * f64::from(gap) };
+        let begins = last_piece.wrapping_add(1) != item.piece || fresh > ending_here;
+        ending_here = if begins { fresh } else { ending_here } + f64::from(item.value) - price * f64::from(item.cost);
+        steps.push((begins, ending_here > best));
+        best = best.max(ending_here);
+        last_piece = item.piece;
+    }
+    let (mut chosen, mut cost, mut in_run) = (Vec::new(), 0.0, false);
+    for (at, &(begins, held)) in steps.iter().enumerate().rev() {
+        if in_run || held {
+            chosen.push(at);
+            cost += f64::from(items[at].cost + if begins && items[at].piece > 0 { gap } else { 0.0 });
+            in_run = !begins;
+        }
+    }
+    chosen.reverse();
+    (chosen, cost)
+}
+
+/// The best choice that costs at most `room`.
+fn within(items: &[Item], gap: f32, room: f64) -> (Vec<usize>, f64) {
+    let (mut low, mut high) = (-16.0f64, 16.0f64);
+    let mut best = (Vec::new(), 0.0);
+    for _ in 0..13 {
+        let middle = (low + high) / 2.0;
+        let choice = at_price(items, gap, middle.exp());
+        if choice.1 <= room {
+            (best, high) = (choice, middle);
+        } else {
+            low = middle;
+        }
+    }
+    best
+}
+
+/// Chooses among `items`, whose costs are estimates, for a total cost of at most 1. `exact` gives an item's
+/// true cost, and is asked only about likely ones.
+pub(super) fn choose(items: &[Item], gap: f32, exact: impl Fn(usize) -> f32) -> Vec<usize> {
+    let likely = within(items, gap, 2.5).0;
+    let priced: Vec<Item> = likely.iter().map(|&at| Item { cost: exact(at), ..items[at] }).collect();
+    let room = 1.0 - f64::from(gap);
+    let (first, mut spent) = within(&priced, gap, room);
+    let mut shown = vec![false; items.len()];
+    for at in first {
+        shown[likely[at]] = true;
+    }
+
+    // A price leaves some room unused, which goes to the best of the rest. A run that grows needs no marker.
+    let neighbours = |at: usize| {
+        let beside = move |other: &usize| items.get(*other).is_some_and(|o| o.piece.abs_diff(items[at].piece) == 1);
+        [at.wrapping_sub(1), at + 1].into_iter().filter(beside)
+    };
+    let markers = |at: usize, shown: &[bool]| {
+        let joined = neighbours(at).filter(|&other| shown[other]).count() + usize::from(items[at].piece == 0);
+        gap * (1.0 - joined as f32)
+    };
+    let offer = |at: usize, shown: &[bool]| {
+        let wanted = !shown[at] && items[at].value > 0.0;
+        wanted.then(|| ((items[at].value / (items[at].cost + markers(at, shown).max(0.0))).to_bits(), at))
+    };
+    let mut offers: BinaryHeap<_> = (0..items.len()).filter_map(|at| offer(at, &shown)).collect();
+    let mut refusals = 0;
+    while refusals < 200
+        && let Some((_, at)) = offers.pop()
+    {
+        if shown[at] {
+            continue;
+        }
+        let cost = f64::from(exact(at) + markers(at, &shown));
+        if spent + cost > room {
+            refusals += 1;
+            continue;
+        }
+        spent += cost;
+        shown[at] = true;
+        offers.extend(neighbours(at).filter_map(|other| offer(other, &shown)));
+    }
+    (0..items.len()).filter(|&at| shown[at]).collect()
+}
