@@ -18,10 +18,10 @@
 //! assert!(result.text().ends_with("step 99999 ok\n"));
 //! ```
 
-mod claims;
-mod ledger;
 mod capture;
+mod claims;
 mod clean;
+mod ledger;
 mod limits;
 mod render;
 mod select;
@@ -29,11 +29,13 @@ mod shape;
 mod tokens;
 mod units;
 
-pub use claims::{Claimed, Claims};
-pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning, share_turn};
 pub use capture::{Capture, Excerpt};
+pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, safe_cut};
+pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning, share_turn};
 pub use limits::{Limit, LimitError, Limits};
-pub use render::{Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream};
+pub use render::{
+    Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream,
+};
 pub use tokens::{CountTokens, Tokenizer};
 pub use units::{Bytes, Grouped, Setting, Share, Tokens};

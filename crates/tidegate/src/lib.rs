@@ -1,3 +1,42 @@
 //! Bounded, truthful and recoverable tool results for LLM agents.
+//!
+//! A [`Gate`] caps a string, a reader or a command's output at capture, says what it cut, and saves the rest
+//! for recall.
+//!
+//! ```
+//! use tidegate::{Command, Gate, Selector, Store, Tokens};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let gate = Gate::default();
+//! # let gate = gate.with_store(Store::at(folder.path()));
+//! assert_eq!(gate.cap("what fits is left alone").text(), "what fits is left alone");
+//!
+//! let ran = gate.run(&Command::shell("seq 1000000"))?;
+//! assert!(ran.output.truncated() && ran.output.tokens() <= Tokens(10_000));
+//!
+//! let id = ran.output.id().expect("the store can be written");
+//! let line = gate.recall(id, &Selector::lines("500000:500000"))?.bounded();
+//! assert_eq!(line.text(), "500000\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod gate;
+mod pending;
+mod process;
+mod recall;
+mod recorder;
+mod run;
+mod settings;
+mod store;
+
+pub use gate::Gate;
+pub use pending::Pending;
+pub use process::{
+    Cancel, Command, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, widen_pipe,
+};
+pub use recall::{RecallError, Selector, line_range};
+pub use recorder::Recorder;
+pub use run::{Ran, Transcript};
+pub use settings::{Settings, SettingsError};
+pub use store::{Entry, State, Store};
 pub use tidegate_core::*;

@@ -169,7 +169,9 @@ impl Capture {
         self.enqueue(last);
         let lines = self.newlines + u64::from(self.ends_mid_line);
         let Self { queue, analysis, reach, .. } = self;
-        let analyse = move || analysis.map_or_else(|| Analysis::new(reach), |begun| *begun).finish(queue, lines, exit_code);
+        let analyse = move || {
+            analysis.map_or_else(|| Analysis::new(reach), |begun| *begun).finish(queue, lines, exit_code)
+        };
         Excerpt::new(self.total, lines, self.whole.finish(), Box::new(analyse))
     }
 }

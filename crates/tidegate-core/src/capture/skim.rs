@@ -13,13 +13,34 @@ use crate::select::{Pool, Reading};
 /// Cases are spelled out, since a scan that ignores case is not vectorised.
 static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
     searcher(&[
-        "rror", "ERR", "fail", "Fail", "FAIL", "atal", "FATAL", "panic", "PANIC", "xception", "Traceback", "not ok",
-        "egmentation", "undefined ref", "No such", "denied", "Killed", "Abort", "CRITICAL", "✖", "✗", "❌",
+        "rror",
+        "ERR",
+        "fail",
+        "Fail",
+        "FAIL",
+        "atal",
+        "FATAL",
+        "panic",
+        "PANIC",
+        "xception",
+        "Traceback",
+        "not ok",
+        "egmentation",
+        "undefined ref",
+        "No such",
+        "denied",
+        "Killed",
+        "Abort",
+        "CRITICAL",
+        "✖",
+        "✗",
+        "❌",
     ])
 });
 /// For the rest of a window that is too full of the words above.
-static PLAIN_FAILURE: LazyLock<AhoCorasick> =
-    LazyLock::new(|| searcher(&["rror:", "rror[", "FAIL", "FATAL", "fatal", "panicked", "Traceback", "not ok"]));
+static PLAIN_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    searcher(&["rror:", "rror[", "FAIL", "FATAL", "fatal", "panicked", "Traceback", "not ok"])
+});
 
 fn searcher(words: &[&str]) -> AhoCorasick {
     let mut builder = AhoCorasick::builder();
@@ -79,7 +100,10 @@ impl Skimmer {
                 }
                 work -= READING_COST;
                 let reading = Reading::of(&String::from_utf8_lossy(&escapes::strip(&window[line.clone()])));
-                if reading.marks.reports_trouble() && !pool.knows_well(&reading) && !causes.contains(&reading.cause) {
+                if reading.marks.reports_trouble()
+                    && !pool.knows_well(&reading)
+                    && !causes.contains(&reading.cause)
+                {
                     causes.push(reading.cause);
                     self.admit(window, line, &mut spans);
                 }

@@ -11,7 +11,8 @@ pub(super) const LONGEST: usize = 4096;
 /// The length of the sequence that `bytes` starts with, or `None` if `bytes` ends inside it.
 pub(super) fn sequence_len(bytes: &[u8]) -> Option<usize> {
     let bytes = &bytes[..bytes.len().min(LONGEST)];
-    let after = |from: usize, inside: fn(u8) -> bool| Some(from + bytes[from..].iter().position(|&b| !inside(b))?);
+    let after =
+        |from: usize, inside: fn(u8) -> bool| Some(from + bytes[from..].iter().position(|&b| !inside(b))?);
     let closed_by = |end: usize, lowest: u8| if (lowest..=0x7e).contains(&bytes[end]) { end + 1 } else { 1 };
     let len = match *bytes.get(1)? {
         b'[' => after(2, |b| matches!(b, 0x20..=0x3f)).map(|end| closed_by(end, 0x40)),

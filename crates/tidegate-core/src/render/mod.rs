@@ -117,7 +117,13 @@ impl Draft {
 
     /// Makes the result, at most `tokens` large. `save` is asked about each stream that loses something, and
     /// may be asked twice.
-    pub fn render(&self, tokens: Tokens, limits: &Limits, by: &RecallBy, mut save: impl FnMut(Stream) -> Saved) -> Bounded {
+    pub fn render(
+        &self,
+        tokens: Tokens,
+        limits: &Limits,
+        by: &RecallBy,
+        mut save: impl FnMut(Stream) -> Saved,
+    ) -> Bounded {
         let room = Room { tokens, ..Room::of(limits) };
         let (excerpts, stream_bytes) = match &self.source {
             Source::Text(excerpt) => (std::slice::from_ref(excerpt), Bytes(u64::MAX)),
@@ -136,7 +142,8 @@ impl Draft {
         let mut cuts: [Option<Cut>; 2] = [None, None];
         let mut draw = |at: usize, room: Room| {
             let (stream, excerpt) = ([Stream::Stdout, Stream::Stderr][at], &excerpts[at]);
-            let own_bytes = stream_bytes - Bytes(if at == 1 && !notes.is_empty() { notes.len() as u64 + 1 } else { 0 });
+            let own_bytes =
+                stream_bytes - Bytes(if at == 1 && !notes.is_empty() { notes.len() as u64 + 1 } else { 0 });
             cuts[at] = None;
             excerpt.draw(&Room { bytes: room.bytes.min(own_bytes), ..room }, by, || {
                 let (total_bytes, total_lines) = (excerpt.total_bytes(), excerpt.total_lines());
@@ -181,7 +188,9 @@ impl Draft {
             return (String::new(), room.clone());
         }
         let most = Room { bytes: room.bytes.min(stream_bytes), ..room.clone() };
-        let notes = most.less("[tidegate truncated: true | only partly saved | recall k3f9x2m7qa4dz]\n").clip(&self.notes);
+        let notes = most
+            .less("[tidegate truncated: true | only partly saved | recall k3f9x2m7qa4dz]\n")
+            .clip(&self.notes);
         (notes.to_owned(), room.less(notes).less(JOINT))
     }
 }
@@ -189,7 +198,12 @@ impl Draft {
 /// Whether the result is within its caps, as one text and as two.
 fn within(result: &Bounded, room: &Room, stream_bytes: Bytes) -> bool {
     let (stdout, stderr) = (result.stdout(), result.stderr());
-    let apart = || stdout.is_empty() || stderr.is_empty() || room.scaled(0.5).fits(result.text()) || room.less(stdout).fits(stderr);
+    let apart = || {
+        stdout.is_empty()
+            || stderr.is_empty()
+            || room.scaled(0.5).fits(result.text())
+            || room.less(stdout).fits(stderr)
+    };
     stdout.len().max(stderr.len()) <= stream_bytes.as_usize() && room.fits(result.text()) && apart()
 }
 

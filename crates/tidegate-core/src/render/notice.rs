@@ -30,7 +30,8 @@ impl RecallBy {
             Self::Command(program) => (format!("{program} recall {id}"), "--", " "),
             Self::Tool(name) => (format!("tool {name} {id}"), "", "="),
         };
-        let selectors: Vec<_> = selectors.iter().map(|(name, value)| format!(" {dashes}{name}{between}{value}")).collect();
+        let selectors: Vec<_> =
+            selectors.iter().map(|(name, value)| format!(" {dashes}{name}{between}{value}")).collect();
         start + &selectors.join(",")
     }
 }
@@ -80,12 +81,20 @@ pub(super) enum Wording {
     Full,
 }
 
-pub(super) fn notice(excerpt: &Excerpt, body: &Body, saved: &Saved, by: &RecallBy, wording: Wording) -> String {
+pub(super) fn notice(
+    excerpt: &Excerpt,
+    body: &Body,
+    saved: &Saved,
+    by: &RecallBy,
+    wording: Wording,
+) -> String {
     let (lines, bytes) = (Grouped(excerpt.total_lines()), Grouped(excerpt.total_bytes().0));
     let mut parts = vec![NOTICE_START.to_owned()];
     if wording > Wording::Bare {
         parts.push(match (wording, body.lines) {
-            (Wording::Full, Some(shown)) => format!("{} of {lines} lines, {bytes} bytes in all", Grouped(shown)),
+            (Wording::Full, Some(shown)) => {
+                format!("{} of {lines} lines, {bytes} bytes in all", Grouped(shown))
+            }
             _ => format!("{lines} lines, {bytes} bytes in all"),
         });
         parts.extend(body.remarks.iter().cloned());
@@ -99,6 +108,10 @@ pub(super) fn notice(excerpt: &Excerpt, body: &Body, saved: &Saved, by: &RecallB
         Saved::Partial(_) => parts.push("only partly saved".to_owned()),
         Saved::Nothing => parts.push("nothing was saved, so it cannot be recalled".to_owned()),
     }
-    parts.extend(saved.id().map(|id| if wording > Wording::Bare { by.call(id, selectors) } else { format!("recall {id}") }));
+    parts.extend(
+        saved
+            .id()
+            .map(|id| if wording > Wording::Bare { by.call(id, selectors) } else { format!("recall {id}") }),
+    );
     parts.join(" | ") + "]\n"
 }

@@ -16,7 +16,11 @@ pub struct Room {
 impl Room {
     /// The room of one result.
     pub fn of(limits: &Limits) -> Self {
-        Self { tokens: limits.max_output_tokens, bytes: limits.max_output_bytes, tokenizer: limits.tokenizer.clone() }
+        Self {
+            tokens: limits.max_output_tokens,
+            bytes: limits.max_output_bytes,
+            tokenizer: limits.tokenizer.clone(),
+        }
     }
 
     /// Whether `text` is within both caps.
@@ -26,7 +30,8 @@ impl Room {
 
     /// The room that is left beside `text`.
     pub fn less(&self, text: &str) -> Self {
-        let (tokens, bytes) = (self.tokens - self.tokenizer.count(text), self.bytes - Bytes(text.len() as u64));
+        let (tokens, bytes) =
+            (self.tokens - self.tokenizer.count(text), self.bytes - Bytes(text.len() as u64));
         Self { tokens, bytes, ..self.clone() }
     }
 

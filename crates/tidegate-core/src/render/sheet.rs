@@ -74,7 +74,10 @@ impl<'a> Sheet<'a> {
             self.shown += more;
         } else {
             let times = Grouped(place.repeats);
-            self.remark(&format!("lines {}-{last} omitted: the line above, {times} times in all", place.line + 1));
+            self.remark(&format!(
+                "lines {}-{last} omitted: the line above, {times} times in all",
+                place.line + 1
+            ));
         }
         (self.next_piece, self.line, self.line_ended) = (place.piece + 1, last, place.ends_line);
     }
@@ -120,10 +123,13 @@ impl<'a> Sheet<'a> {
             (true, false) => format!("lines {first}-{last} omitted, and {parts}"),
             (false, _) => format!("{parts} omitted"),
         };
-        let only_loss = self.losses.iter().find(|(piece, _)| (*piece, piece + 1) == (self.next_piece, next.piece));
+        let only_loss =
+            self.losses.iter().find(|(piece, _)| (*piece, piece + 1) == (self.next_piece, next.piece));
         let _ = match only_loss {
             Some((_, Loss::Frames(count))) => write!(marker, ": {} earlier frames", Grouped(*count)),
-            Some((_, Loss::Binary { bytes, .. })) => write!(marker, ": {} bytes of binary data", Grouped(*bytes)),
+            Some((_, Loss::Binary { bytes, .. })) => {
+                write!(marker, ": {} bytes of binary data", Grouped(*bytes))
+            }
             _ => Ok(()),
         };
         self.remark(&marker);

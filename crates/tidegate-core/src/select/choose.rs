@@ -22,7 +22,8 @@ fn at_price(items: &[Item], gap: f32, price: f64) -> (Vec<usize>, f64) {
     for item in items {
         let fresh = best - if item.piece == 0 { 0.0 } else { price * f64::from(gap) };
         let begins = last_piece.wrapping_add(1) != item.piece || fresh > ending_here;
-        ending_here = if begins { fresh } else { ending_here } + f64::from(item.value) - price * f64::from(item.cost);
+        ending_here =
+            if begins { fresh } else { ending_here } + f64::from(item.value) - price * f64::from(item.cost);
         steps.push((begins, ending_here > best));
         best = best.max(ending_here);
         last_piece = item.piece;
@@ -69,7 +70,8 @@ pub(super) fn choose(items: &[Item], gap: f32, exact: impl Fn(usize) -> f32) -> 
 
     // A price leaves some room unused, which goes to the best of the rest. A run that grows needs no marker.
     let neighbours = |at: usize| {
-        let beside = move |other: &usize| items.get(*other).is_some_and(|o| o.piece.abs_diff(items[at].piece) == 1);
+        let beside =
+            move |other: &usize| items.get(*other).is_some_and(|o| o.piece.abs_diff(items[at].piece) == 1);
         [at.wrapping_sub(1), at + 1].into_iter().filter(beside)
     };
     let markers = |at: usize, shown: &[bool]| {

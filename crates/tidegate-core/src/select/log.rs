@@ -56,20 +56,28 @@ impl Log {
         for (at, entry) in lines.entries.iter().enumerate() {
             let copies = lines.tallies.exact.count(entry.exact);
             let alike = lines.tallies.cause.count(entry.reading.cause);
-            let beyond_own = |count: u32| u64::from(count) >= entry.place.repeats + 3 && entry.reading.words > 0;
+            let beyond_own =
+                |count: u32| u64::from(count) >= entry.place.repeats + 3 && entry.reading.words > 0;
             if lines.amid_binary(entry) {
                 values[at] = f32::NEG_INFINITY;
             } else if entry.marks().has(Marks::BLANK) {
                 values[at] = f32::MIN_POSITIVE;
             } else if best_copy[&entry.exact] != at {
                 values[at] *= if copies < MANY_COPIES { 0.2 } else { -1e-6 };
-            } else if entry.marks().reports_trouble() && best_of_cause[&entry.reading.cause] == at && beyond_own(alike) {
+            } else if entry.marks().reports_trouble()
+                && best_of_cause[&entry.reading.cause] == at
+                && beyond_own(alike)
+            {
                 counts.insert(at, alike);
-            } else if copies >= MANY_COPIES && copies as usize * 20 >= lines.entries.len() && beyond_own(copies) {
+            } else if copies >= MANY_COPIES
+                && copies as usize * 20 >= lines.entries.len()
+                && beyond_own(copies)
+            {
                 counts.insert(at, copies);
             }
         }
-        let said = |(_, entry): &(usize, &Entry)| !entry.marks().has(Marks::BLANK) && !lines.amid_binary(entry);
+        let said =
+            |(_, entry): &(usize, &Entry)| !entry.marks().has(Marks::BLANK) && !lines.amid_binary(entry);
         let mut said = lines.entries.iter().enumerate().filter(said);
         for (end, worth) in [(said.next_back(), LAST_LINE), (said.next(), FIRST_LINE)] {
             if let Some((at, _)) = end {
@@ -82,8 +90,13 @@ impl Log {
     pub(crate) fn draw(&self, lines: &Lines, room: &Room) -> Body {
         let (gap, repeat) = (room.share(GAP_MARKER), room.share(REPEAT_MARKER));
         let extra = |at: usize| {
-            let markers = u8::from(self.counts.contains_key(&at)) + 2 * u8::from(lines.entries[at].place.repeats > 1);
-            if lines.entries[at].place.repeats <= 3 && lines.entries[at].len() == 0 { 0.0 } else { repeat * f32::from(markers) }
+            let markers =
+                u8::from(self.counts.contains_key(&at)) + 2 * u8::from(lines.entries[at].place.repeats > 1);
+            if lines.entries[at].place.repeats <= 3 && lines.entries[at].len() == 0 {
+                0.0
+            } else {
+                repeat * f32::from(markers)
+            }
         };
         let item = |(at, entry): (usize, &Entry)| Item {
             value: self.values[at],
@@ -103,12 +116,15 @@ impl Log {
             let entry = &lines.entries[at];
             sheet.push(entry.place, lines.shown(entry));
             let count = self.counts.get(&at).map(|&count| u64::from(count));
-            if let Some(count) = count.filter(|&count| entry.place.ends_line && count > shown_of_cause[&entry.reading.cause]) {
+            if let Some(count) =
+                count.filter(|&count| entry.place.ends_line && count > shown_of_cause[&entry.reading.cause])
+            {
                 let in_all = if inexact { "or more" } else { "in all" };
                 sheet.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
             }
         }
-        let best = (0..items.len()).filter(|&at| self.values[at] > 0.0).max_by_key(|&at| self.values[at].to_bits());
+        let best =
+            (0..items.len()).filter(|&at| self.values[at] > 0.0).max_by_key(|&at| self.values[at].to_bits());
         if let (true, Some(best)) = (chosen.is_empty(), best) {
             // No entry fits whole, so the start of the best one stands in.
             let entry = &lines.entries[best];

@@ -108,7 +108,6 @@ pub(crate) struct Reading {
     pub cause: u32,
     /// How it starts: indent, and the kinds of its first terms.
     pub form: u32,
-    pub indent: u8,
     /// How many plain words it has.
     pub words: u8,
 }
@@ -181,7 +180,11 @@ impl<'a> Term<'a> {
         if says == Marks::NONE && class & (SLASH | SNAKE) == 0 {
             if text.ends_with(b"Error") || text.ends_with(b"Exception") {
                 says = Marks::EXCEPTION;
-            } else if class == LETTER | DIGIT && (4..=8).contains(&len) && text[0] > b'9' && text[len - 3] <= b'9' {
+            } else if class == LETTER | DIGIT
+                && (4..=8).contains(&len)
+                && text[0] > b'9'
+                && text[len - 3] <= b'9'
+            {
                 says = Marks::RULE_CODE;
             }
         }
@@ -194,7 +197,8 @@ impl<'a> Term<'a> {
 
     /// A hash, an address or an id: its letters mean no more than its digits.
     fn is_random(&self) -> bool {
-        self.class & DIGIT != 0 && self.text.iter().all(|&b| b.is_ascii_hexdigit() || matches!(b, b'-' | b'x'))
+        self.class & DIGIT != 0
+            && self.text.iter().all(|&b| b.is_ascii_hexdigit() || matches!(b, b'-' | b'x'))
     }
 }
 
@@ -221,8 +225,9 @@ impl Reading {
     pub(crate) fn of(line: &str) -> Self {
         let line = line[stamp_len(line)..].trim_ascii_end();
         let text = line.trim_ascii_start();
-        let indent = line.bytes().take(line.len() - text.len()).map(|b| if b == b'\t' { 4 } else { 1 }).sum::<usize>();
-        let mut reading = Self { marks: opening(text), indent: indent.min(255) as u8, ..Self::default() };
+        let indent =
+            line.bytes().take(line.len() - text.len()).map(|b| if b == b'\t' { 4 } else { 1 }).sum::<usize>();
+        let mut reading = Self { marks: opening(text), ..Self::default() };
         reading.form = u32::from(indent > 0);
         let (bytes, mut at, mut terms) = (text.as_bytes(), 0, 0);
         let mut last = Term::default();
@@ -239,7 +244,8 @@ impl Reading {
             let term = Term::starting(&bytes[at..]);
             reading.take(&term, &last, &bytes[..at], &bytes[at + term.text.len()..]);
             if terms < 3 {
-                let kind = if term.is_plain() && reading.words == 1 { term.hash } else { (term.class & 7).into() };
+                let kind =
+                    if term.is_plain() && reading.words == 1 { term.hash } else { (term.class & 7).into() };
                 reading.form = mix(reading.form, kind);
             }
             at += term.text.len();
@@ -259,13 +265,18 @@ impl Reading {
         let number = |term: &Term| term.class == DIGIT;
         let mut says = term.says;
         let loud = term.class & LOWER == 0;
-        if says.has(Marks::FAILURE | Marks::PASS | Marks::WARNING | Marks::TEST) || term.text.starts_with(b"problem") {
+        if says.has(Marks::FAILURE | Marks::PASS | Marks::WARNING | Marks::TEST)
+            || term.text.starts_with(b"problem")
+        {
             says |= if number(last) && before.ends_with(b" ") && !loud { Marks::TALLY } else { Marks::NONE };
         }
         if term.says == Marks::FAILURE {
             let zero_after = matches!(after, [b':', b' ', b'0', rest @ ..] | [b'=', b'0', rest @ ..]
                 if !rest.first().is_some_and(u8::is_ascii_alphanumeric));
-            if zero_after || (says.has(Marks::TALLY) && last.text == b"0") || last.text.eq_ignore_ascii_case(b"no") {
+            if zero_after
+                || (says.has(Marks::TALLY) && last.text == b"0")
+                || last.text.eq_ignore_ascii_case(b"no")
+            {
                 says = Marks::NO_FAILURES;
             } else if self.words == 0 || loud || matches!(after, [b':' | b'[' | b']' | b'!' | b'"', ..]) {
                 says |= Marks::VERDICT;
@@ -275,7 +286,8 @@ impl Reading {
         } else if term.says == Marks::PASS && !says.has(Marks::TALLY) && (self.words == 0 || loud) {
             says |= Marks::PASS_VERDICT;
         } else if number(term) {
-            let in_file = last.class & (LETTER | JOINER) == LETTER | JOINER && matches!(before, [.., b':' | b'(']);
+            let in_file =
+                last.class & (LETTER | JOINER) == LETTER | JOINER && matches!(before, [.., b':' | b'(']);
             says |= if in_file || last.text == b"line" { Marks::LOCATION } else { Marks::NONE };
         }
         self.marks |= says;
@@ -306,7 +318,9 @@ fn opening(text: &str) -> Marks {
         [b'E', b' ', b' ', ..] => Marks::VERDICT,
         _ if ["at ", "File \"", "from "].iter().any(|start| text.starts_with(start)) => Marks::FRAME,
         _ if numbered && after_number.trim_ascii_start().starts_with('|') => Marks::CODE_FRAME,
-        _ if numbered && (after_number.starts_with(") ") || after_number.starts_with(". ")) => Marks::NUMBERED,
+        _ if numbered && (after_number.starts_with(") ") || after_number.starts_with(". ")) => {
+            Marks::NUMBERED
+        }
         _ if text.starts_with(['✖', '✗', '✘', '✕', '×', '❌', '●', '⨯']) => Marks::VERDICT,
         _ if text.starts_with(['✓', '✔', '√', '✅']) => Marks::PASS_VERDICT,
         _ => Marks::NONE,

@@ -79,7 +79,12 @@ impl Pool {
     /// The last entry, if it is a whole line and the next line follows it directly.
     fn repeatable(&self) -> Option<Entry> {
         let whole = |last: &&Entry| last.place.starts_line && last.place.ends_line;
-        self.lines.entries.last().filter(whole).filter(|last| last.place.piece + 1 == self.next.piece).copied()
+        self.lines
+            .entries
+            .last()
+            .filter(whole)
+            .filter(|last| last.place.piece + 1 == self.next.piece)
+            .copied()
     }
 
     fn repeat(&mut self, times: u64) {
@@ -232,7 +237,8 @@ impl Sink for Pool {
     }
 
     fn loss(&mut self, loss: Loss) {
-        let follows_loss = self.lines.losses.placed.last().is_some_and(|(piece, _)| piece + 1 == self.next.piece);
+        let follows_loss =
+            self.lines.losses.placed.last().is_some_and(|(piece, _)| piece + 1 == self.next.piece);
         let follows_loss = follows_loss && self.open.is_empty();
         match loss {
             Loss::Replaced(count) => return self.lines.losses.replaced += count,
@@ -245,7 +251,9 @@ impl Sink for Pool {
                 let losses = &mut self.lines.losses;
                 losses.binary_bytes += bytes;
                 // One stretch that spans windows arrives in parts.
-                if follows_loss && let Some((_, Loss::Binary { bytes: so_far, .. })) = losses.placed.last_mut() {
+                if follows_loss
+                    && let Some((_, Loss::Binary { bytes: so_far, .. })) = losses.placed.last_mut()
+                {
                     *so_far += bytes;
                     return self.next.piece -= 1;
                 }

@@ -17,9 +17,15 @@ const LISTS: &[(Marks, &str)] = &[
          incompatible rejected forbidden unauthorized corrupt corrupted duplicate unrecognized unreachable \
          unavailable terminated dumped deadlock leak leaked",
     ),
-    (Marks::COMPARISON, "expected expecting expect actual got received left right want wanted assert asserting but"),
+    (
+        Marks::COMPARISON,
+        "expected expecting expect actual got received left right want wanted assert asserting but",
+    ),
     (Marks::ADVICE, "should must please required requires forgot fix needs instead"),
-    (Marks::PASS, "ok pass passed passing passes success successful successfully succeeded done skipped ignored"),
+    (
+        Marks::PASS,
+        "ok pass passed passing passes success successful successfully succeeded done skipped ignored",
+    ),
     (Marks::WARNING, "warning warnings warn deprecated deprecation unused"),
     (Marks::NOTE, "note help hint caused reason"),
     (

@@ -1,0 +1,28 @@
+//! The speed and memory goals, each measured beside its floor in one run.
+//!
+//! `cargo bench -p tidegate-cli` runs them all; `cargo bench -p tidegate-cli -- NAME...` runs some.
+
+mod bench;
+mod gate;
+mod inputs;
+
+use bench::Bench;
+
+type Group = (&'static str, fn(&Bench));
+
+const GROUPS: &[Group] =
+    &[("start", gate::start), ("gigabyte", gate::gigabyte), ("anything", gate::anything)];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if let Some(unknown) = chosen.iter().find(|name| GROUPS.iter().all(|(known, _)| known != name)) {
+        let known: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
+        panic!("no benchmark is named {unknown}; there are: {}", known.join(", "));
+    }
+    for (name, group) in
+        GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name))
+    {
+        println!("\n## {name}");
+        group(&Bench::new());
+    }
+}

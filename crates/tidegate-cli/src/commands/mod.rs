@@ -1,0 +1,7 @@
+//! One module for each subcommand: its arguments, and an `execute` that gives the exit code.
+
+pub mod cap;
+pub mod limits;
+pub mod recall;
+pub mod run;
+pub mod store;

@@ -1,0 +1,64 @@
+//! `tidegate saved` and `tidegate purge`
+
+use anyhow::Context as _;
+use tidegate::{Grouped, State, Store};
+
+use crate::context::Context;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Saved {}
+
+impl Saved {
+    pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
+        let gate = context.gate("saved")?;
+        let mut table = String::new();
+        for entry in gate.store().list(gate.limits()).context("cannot list the store")? {
+            let state = match entry.state {
+                State::Whole => "whole",
+                State::Partial | State::Interrupted => "partial",
+                State::Growing => "running",
+            };
+            let age = match entry.used.elapsed().unwrap_or_default().as_secs() {
+                seconds @ ..120 => format!("{seconds} s"),
+                seconds @ ..7200 => format!("{} min", seconds / 60),
+                seconds @ ..172_800 => format!("{} h", seconds / 3600),
+                seconds => format!("{} d", seconds / 86_400),
+            };
+            table += &format!(
+                "{}  {state:7}  {:>13} bytes  used {age} ago\n",
+                entry.id,
+                Grouped(entry.total_bytes.0)
+            );
+        }
+        output::print(if table.is_empty() { "nothing is saved\n" } else { &table })?;
+        Ok(0)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Purge {
+    /// The outputs to delete; without any, all but those of running commands
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+}
+
+impl Purge {
+    pub fn execute(mut self, _: &Context) -> anyhow::Result<u8> {
+        self.ids.sort();
+        self.ids.dedup();
+        let chosen =
+            |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
+        let (count, bytes) = Store::default().purge(chosen).context("cannot purge the store")?;
+        output::print(&format!(
+            "deleted {count} saved output{}, {bytes}\n",
+            if count == 1 { "" } else { "s" }
+        ))?;
+        anyhow::ensure!(
+            count >= self.ids.len(),
+            "{} of the ids are unknown or still running",
+            self.ids.len() - count
+        );
+        Ok(0)
+    }
+}

@@ -1,0 +1,72 @@
+//! The `tidegate` command: arguments and terminal display only.
+
+mod commands;
+mod context;
+mod live;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use context::Context;
+
+/// Bounded, truthful and recoverable tool output for LLM agents
+#[derive(Parser)]
+#[command(name = "tidegate", version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a command under the watchdog and bound its output
+    Run(commands::run::Run),
+    /// Bound stdin or a file
+    Cap(commands::cap::Cap),
+    /// Read or search what a result left out
+    Recall(commands::recall::Recall),
+    /// List the saved outputs
+    Saved(commands::store::Saved),
+    /// Delete saved outputs
+    Purge(commands::store::Purge),
+    /// Show the limits in force, and where each comes from
+    Limits(commands::limits::Show),
+}
+
+impl Action {
+    fn execute(self, context: &Context) -> anyhow::Result<u8> {
+        match self {
+            Self::Run(run) => run.execute(context),
+            Self::Cap(cap) => cap.execute(context),
+            Self::Recall(recall) => recall.execute(context),
+            Self::Saved(saved) => saved.execute(context),
+            Self::Purge(purge) => purge.execute(context),
+            Self::Limits(show) => show.execute(context),
+        }
+    }
+}
+
+/// `run` keeps the low codes for its command.
+const RUN_FAILED: u8 = 125;
+
+fn main() -> ExitCode {
+    let matches = match Cli::command().args(context::limit_flags()).try_get_matches() {
+        Ok(matches) => matches,
+        Err(error)
+            if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|first| first == "run") =>
+        {
+            let _ = error.print();
+            return RUN_FAILED.into();
+        }
+        Err(error) => error.exit(),
+    };
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let failed = if matches!(cli.command, Action::Run(_)) { RUN_FAILED } else { 1 };
+    let code = cli.command.execute(&Context::new(matches)).unwrap_or_else(|error| {
+        output::complain(&format!("{error:#}"));
+        failed
+    });
+    code.into()
+}

@@ -1,0 +1,251 @@
+//! Searching a saved output. Patterns see clean text, so colour codes never hide a match.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use regex::{Regex, RegexBuilder};
+
+use super::{RecallError, Source, Span};
+use crate::store::Window;
+use crate::{Draw, Grouped, MARKER_START, NOTICE_START, Page, RecallBy, Room, clean, count_newlines};
+
+const MOST_PATTERN_BYTES: usize = 4096;
+const MOST_COMPILED_BYTES: usize = 1 << 20;
+const MOST_CONTEXT: usize = 1000;
+/// A longer line is shown as the text around each match.
+const LONG_LINE: usize = 1000;
+const AROUND: usize = 150;
+/// A line that spans windows is searched with this much overlap.
+const OVERLAP: usize = 4096;
+
+/// A match with the rows that lead up to it. A page ends between two of these.
+struct Hit {
+    text: String,
+    at: Window<'static>,
+}
+
+pub(super) struct Matches {
+    hits: Vec<Hit>,
+    /// The first match that was only counted.
+    beyond: Option<Window<'static>>,
+    matching_lines: u64,
+    end: u64,
+    span: Span,
+    id: String,
+    by: RecallBy,
+}
+
+struct Search {
+    found: Matches,
+    pattern: Regex,
+    context: usize,
+    room_left: usize,
+    before: VecDeque<(u64, String)>,
+    after: usize,
+    last_row: u64,
+    last_match: u64,
+    /// The end of the last window, if that stopped inside a line.
+    carry: String,
+}
+
+fn compile(pattern: &str) -> Result<Regex, RecallError> {
+    if pattern.len() > MOST_PATTERN_BYTES {
+        return Err(RecallError::Selector(format!("a pattern may have at most {MOST_PATTERN_BYTES} bytes")));
+    }
+    let mut builder = RegexBuilder::new(pattern);
+    builder.multi_line(true).crlf(true).size_limit(MOST_COMPILED_BYTES).build().map_err(|error| {
+        let error = error.to_string();
+        let cause =
+            error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
+        RecallError::Selector(format!(
+            "bad pattern: {cause}; write a simpler regular expression, with \\ before a literal ( [ or {{"
+        ))
+    })
+}
+
+impl Matches {
+    pub(super) fn gather(source: &Source, pattern: &str, context: usize) -> Result<Self, RecallError> {
+        if context > MOST_CONTEXT {
+            return Err(RecallError::Selector(format!(
+                "context may be at most {MOST_CONTEXT} lines; ask for a range of lines"
+            )));
+        }
+        let (span, id, by) = (source.span.clone(), source.id.clone(), source.gate.recalls_by().clone());
+        let mut search = Search {
+            found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, end: 0, span, id, by },
+            pattern: compile(pattern)?,
+            context,
+            room_left: source.most,
+            before: VecDeque::new(),
+            after: 0,
+            last_row: 0,
+            last_match: 0,
+            carry: String::new(),
+        };
+        source
+            .scan(true, |window| search.window(window, source.stored.total))
+            .map_err(|error| source.unreadable(error))?;
+        Ok(search.found)
+    }
+
+    fn page(&self, hits: usize) -> String {
+        let text: String = self.hits[..hits].iter().map(|hit| hit.text.as_str()).collect();
+        let Some(next) = self.hits.get(hits).map(|hit| &hit.at).or(self.beyond.as_ref()) else { return text };
+        let (selector, range) = self.span.rest(next, self.end);
+        let call = self.by.call(&self.id, &[("grep", "RE"), (selector, &range)]).replacen("RE,", "RE", 1);
+        format!("{NOTICE_START} | {} lines match | next: {call}]\n{text}", Grouped(self.matching_lines))
+    }
+}
+
+impl Search {
+    fn window(&mut self, window: Window, total: u64) {
+        let bytes = window.bytes;
+        if window.offset != self.found.end {
+            (self.carry, self.after) = (String::new(), 0);
+            self.before.clear();
+        }
+        self.found.end = window.offset + bytes.len() as u64;
+        // Of a window without a match, only the last lines can matter.
+        let quiet = self.after == 0 && self.carry.is_empty() && !self.pattern.is_match(&clean(bytes));
+        let last_lines = || memchr::memrchr_iter(b'\n', bytes).nth(self.context + 1).map_or(0, |lf| lf + 1);
+        let mut from = if quiet { last_lines() } else { 0 };
+        let mut line = window.line + count_newlines(&bytes[..from]);
+        while from < bytes.len() {
+            let to = memchr::memchr(b'\n', &bytes[from..]).map_or(bytes.len(), |lf| from + lf + 1);
+            let at = Window {
+                bytes: &[],
+                offset: window.offset + from as u64,
+                line,
+                starts_line: from > 0 || window.starts_line,
+            };
+            self.line(&bytes[from..to], at, bytes[to - 1] != b'\n' && self.found.end < total);
+            (from, line) = (to, line + 1);
+        }
+    }
+
+    fn line(&mut self, raw: &[u8], at: Window<'static>, goes_on: bool) {
+        let cleaned = clean(raw);
+        let own = cleaned.trim_end_matches(['\r', '\n']);
+        let carry = std::mem::take(&mut self.carry);
+        // The NUL keeps `$` from matching where the window, not the line, ends.
+        let text = match (carry.is_empty(), goes_on) {
+            (true, false) => Cow::Borrowed(own),
+            _ => Cow::Owned([carry.as_str(), own, if goes_on { "\0" } else { "" }].concat()),
+        };
+        if goes_on {
+            self.carry = own[own.floor_char_boundary(own.len().saturating_sub(OVERLAP))..].to_owned();
+        }
+        let (mut from, len) = (text.ceil_char_boundary(carry.len().min(1)), carry.len() + own.len());
+        let mut first = true;
+        while from <= len
+            && let Some(found) = self.pattern.find_at(&text, from)
+        {
+            from = if found.end() < len {
+                text.ceil_char_boundary(found.end().max(found.start() + 1))
+            } else {
+                len + 1
+            };
+            if (!carry.is_empty() && found.end() <= carry.len()) || (goes_on && found.start() >= len) {
+                continue;
+            }
+            self.found.matching_lines +=
+                u64::from(std::mem::replace(&mut self.last_match, at.line) != at.line);
+            if self.found.beyond.is_some() {
+                return;
+            }
+            if text.len() <= LONG_LINE && at.starts_line && !text.contains(['\n', '\0']) {
+                return self.hit(at, &text, true);
+            }
+            let start = text.floor_char_boundary(found.start().saturating_sub(AROUND));
+            let start = text[start..found.start()].rfind('\n').map_or(start, |lf| start + lf + 1);
+            let end =
+                text.floor_char_boundary((found.end().min(found.start() + LONG_LINE) + AROUND).min(len));
+            let end = text[start..end].find('\n').map_or(end, |lf| start + lf);
+            // Offsets in the text are offsets in the output only if cleaning changed nothing.
+            let exact = matches!(cleaned, Cow::Borrowed(_));
+            let offset =
+                if exact { (at.offset + start as u64).saturating_sub(carry.len() as u64) } else { at.offset };
+            let row = format!(
+                "{MARKER_START}{} byte {offset}] {}",
+                if exact { "from" } else { "after" },
+                &text[start..end]
+            );
+            self.hit(
+                if first && at.starts_line { at } else { Window { offset, starts_line: false, ..at } },
+                &row,
+                first || exact,
+            );
+            (from, first) = (from.max(end), false);
+        }
+        if first && at.starts_line && self.context > 0 && self.found.beyond.is_none() {
+            self.context_row(at.line, own);
+        }
+    }
+
+    fn hit(&mut self, at: Window<'static>, row: &str, may_start_page: bool) {
+        if self.room_left == 0 {
+            self.found.beyond = may_start_page.then_some(at);
+            return;
+        }
+        if may_start_page {
+            self.found.hits.push(Hit { text: String::new(), at });
+        }
+        for (line, text) in std::mem::take(&mut self.before) {
+            self.row(line, '-', &text);
+        }
+        self.row(at.line, ':', row);
+        self.after = self.context;
+    }
+
+    fn context_row(&mut self, line: u64, text: &str) {
+        let shown = text[..text.floor_char_boundary(LONG_LINE)].lines().next().unwrap_or_default();
+        let row = if shown.len() < text.len() {
+            format!("{shown} {MARKER_START}rest omitted]")
+        } else {
+            shown.to_owned()
+        };
+        if self.after > 0 {
+            self.after -= 1;
+            return self.row(line, '-', &row);
+        }
+        if self.before.len() == self.context {
+            self.before.pop_front();
+        }
+        self.before.push_back((line, row));
+    }
+
+    fn row(&mut self, line: u64, kind: char, text: &str) {
+        let apart = self.context > 0 && self.last_row > 0 && line > self.last_row + 1;
+        let row = format!("{}{line}{kind}{text}\n", if apart { "--\n" } else { "" });
+        self.room_left = self.room_left.saturating_sub(row.len());
+        self.last_row = line;
+        if let Some(hit) = self.found.hits.last_mut() {
+            hit.text.push_str(&row);
+        }
+    }
+}
+
+impl Draw for Matches {
+    fn draw(&self, room: &Room) -> Page {
+        if self.hits.is_empty() {
+            return "[tidegate: no line matches]\n".to_owned().into();
+        }
+        let all = self.page(self.hits.len());
+        if room.fits(&all) {
+            return Page { text: all, truncated: self.beyond.is_some() };
+        }
+        let text = match room.most(self.hits.len() - 1, |hits| self.page(hits)) {
+            0 => {
+                let (lines, line) = (Grouped(self.matching_lines), self.hits[0].at.line);
+                let call = self.by.call(&self.id, &[("lines", &format!("{line}:"))]);
+                room.clip(&format!(
+                    "{NOTICE_START} | {lines} lines match; the first is cut | {call}]\n{}",
+                    self.hits[0].text
+                ))
+                .to_owned()
+            }
+            hits => self.page(hits),
+        };
+        Page { text, truncated: true }
+    }
+}

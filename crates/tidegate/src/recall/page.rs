@@ -1,0 +1,138 @@
+//! A contiguous part of a saved output, and where the next page starts.
+
+use std::io;
+
+use super::Source;
+use crate::store::Window;
+use crate::{Draw, Grouped, NOTICE_START, Page, RecallBy, Room, clean, count_newlines, safe_cut};
+
+/// Pages are sized in steps of this many bytes, which saves most of the token counts.
+const STEP: usize = 16;
+
+pub(super) struct Pager {
+    /// The first bytes of the span, or its last ones for `tail`.
+    raw: Vec<u8>,
+    /// The place of `raw`, and of the span's first byte.
+    at: Window<'static>,
+    first: Window<'static>,
+    /// Where the span goes on after a gap in the save that `raw` stops at.
+    after_gap: Option<Window<'static>>,
+    end: u64,
+    from_end: bool,
+    span: super::Span,
+    id: String,
+    lines: u64,
+    by: RecallBy,
+}
+
+impl Pager {
+    pub(super) fn gather(source: &Source, from_end: bool) -> io::Result<Self> {
+        let nowhere = Window { bytes: &[], offset: 0, line: 1, starts_line: true };
+        let (mut raw, mut at, mut first, mut after_gap, mut end) = (Vec::new(), nowhere, None, None, 0);
+        source.scan(true, |window| {
+            let place = Window { bytes: &[], ..window };
+            let jumped = first.is_some() && window.offset != end;
+            if first.is_none() || (from_end && jumped) {
+                (at, raw) = (place, Vec::new());
+            } else if jumped && at.offset + raw.len() as u64 == end {
+                after_gap = Some(place);
+            }
+            first.get_or_insert(place);
+            if from_end && raw.len() > 2 * source.most {
+                let old = safe_cut(&raw[..raw.len() - source.most]);
+                at = after(&at, &raw[..old]);
+                raw.drain(..old);
+            }
+            if from_end || (raw.len() <= source.most && at.offset + raw.len() as u64 == window.offset) {
+                raw.extend_from_slice(window.bytes);
+            }
+            end = window.offset + window.bytes.len() as u64;
+        })?;
+        let (span, id, by) = (source.span.clone(), source.id.clone(), source.gate.recalls_by().clone());
+        Ok(Self {
+            raw,
+            at,
+            first: first.unwrap_or(at),
+            after_gap,
+            end,
+            from_end,
+            span,
+            id,
+            lines: source.lines,
+            by,
+        })
+    }
+
+    fn page(&self, from: usize, to: usize, terse: bool) -> String {
+        let (start, shown) = (after(&self.at, &self.raw[..from]), &self.raw[from..to]);
+        let next = after(&start, shown);
+        let (word, (selector, range)) = if !self.from_end {
+            (
+                "next",
+                self.span.rest(
+                    self.after_gap.as_ref().filter(|_| to == self.raw.len()).unwrap_or(&next),
+                    self.end,
+                ),
+            )
+        } else if start.starts_line && start.line > self.first.line {
+            ("before it", ("lines", format!("{}:{}", self.first.line, start.line - 1)))
+        } else {
+            ("before it", ("bytes", format!("{}:{}", self.first.offset, start.offset)))
+        };
+        let place = match start.starts_line && next.starts_line {
+            _ if terse => String::new(),
+            true => format!(" | lines {}-{} of {}", start.line, next.line - 1, Grouped(self.lines)),
+            false => format!(
+                " | bytes {}:{}, from line {} of {}",
+                start.offset,
+                next.offset,
+                start.line,
+                Grouped(self.lines)
+            ),
+        };
+        format!(
+            "{NOTICE_START}{place} | {word}: {}]\n{}",
+            self.by.call(&self.id, &[(selector, &range)]),
+            clean(shown)
+        )
+    }
+
+    /// The page with about `steps` steps of text.
+    fn sized(&self, steps: usize, terse: bool) -> String {
+        let (len, most) = (self.raw.len(), steps * STEP);
+        if most >= len {
+            self.page(0, len, terse)
+        } else if self.from_end {
+            let next_line =
+                memchr::memchr(b'\n', &self.raw[len - most..len.saturating_sub(1).max(len - most)]);
+            let in_line = || (len - most..len).find(|&at| self.raw[at] & 0xc0 != 0x80).unwrap_or(len);
+            self.page(next_line.map_or_else(in_line, |lf| len - most + lf + 1), len, terse)
+        } else {
+            self.page(0, safe_cut(&self.raw[..most]), terse)
+        }
+    }
+}
+
+/// The place after `bytes`, which start at `start`.
+fn after(start: &Window, bytes: &[u8]) -> Window<'static> {
+    Window {
+        bytes: &[],
+        offset: start.offset + bytes.len() as u64,
+        line: start.line + count_newlines(bytes),
+        starts_line: bytes.last().map_or(start.starts_line, |&last| last == b'\n'),
+    }
+}
+
+impl Draw for Pager {
+    fn draw(&self, room: &Room) -> Page {
+        if self.at.offset == self.first.offset && self.at.offset + self.raw.len() as u64 == self.end {
+            let whole = clean(&self.raw);
+            if room.fits(&whole) {
+                return whole.into_owned().into();
+            }
+        }
+        let terse = !room.scaled(0.6).fits(&self.sized(1, false));
+        let steps = room.most(self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse));
+        Page { text: self.sized(steps.max(1), terse), truncated: true }
+    }
+}

@@ -1,0 +1,138 @@
+//! Where limits come from: the user's file, then variables, then flags.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use etcetera::BaseStrategy;
+
+use crate::{LimitError, Limits};
+
+/// The settings could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    /// The file is unreadable or is not TOML.
+    #[error("{}: {problem}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A key is unknown or a value is senseless.
+    #[error("{origin}: {error}")]
+    Limit {
+        /// The file, variable or flag that holds it.
+        origin: String,
+        /// What is wrong with it.
+        error: LimitError,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Choice {
+    tool: Option<String>,
+    name: String,
+    value: String,
+    origin: String,
+}
+
+/// The user's choices of limits, each of them checked.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Later ones win.
+    choices: Vec<Choice>,
+}
+
+impl Settings {
+    /// The settings file: `$TIDEGATE_CONFIG`, else `tidegate/tidegate.toml` in the user's config folder.
+    pub fn path() -> Option<PathBuf> {
+        let usual =
+            || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("tidegate/tidegate.toml"));
+        env::var_os("TIDEGATE_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from).or_else(usual)
+    }
+
+    /// Reads the settings file, if there is one, and the `TIDEGATE_` variables.
+    pub fn load() -> Result<Self, SettingsError> {
+        let mut settings = Self::default();
+        if let Some(path) = Self::path() {
+            match fs::read(&path) {
+                Ok(bytes) => settings.read_file(&path, &encoding_rs::UTF_8.decode(&bytes).0)?,
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => (),
+                Err(error) => return Err(SettingsError::File { path, problem: error.to_string() }),
+            }
+        }
+        for limit in Limits::ALL {
+            let variable = limit.variable();
+            if let Some(value) = env::var_os(&variable).filter(|value| !value.is_empty()) {
+                settings.set(limit.name, &value.to_string_lossy(), &variable)?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Sets a limit over all earlier choices, as a flag does. `origin` names it in errors.
+    pub fn set(&mut self, name: &str, value: &str, origin: &str) -> Result<(), SettingsError> {
+        self.add(None, name, value, origin)
+    }
+
+    fn add(
+        &mut self,
+        tool: Option<&str>,
+        name: &str,
+        value: &str,
+        origin: &str,
+    ) -> Result<(), SettingsError> {
+        let origin = origin.to_owned();
+        if let Err(error) = Limits::default().set(name, value) {
+            return Err(SettingsError::Limit { origin, error });
+        }
+        let name = name.to_ascii_lowercase().replace('-', "_");
+        self.choices.push(Choice { tool: tool.map(str::to_owned), name, value: value.to_owned(), origin });
+        Ok(())
+    }
+
+    fn read_file(&mut self, path: &Path, text: &str) -> Result<(), SettingsError> {
+        let invalid = |problem: String| SettingsError::File { path: path.to_owned(), problem };
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| invalid(error.to_string()))?;
+        let (tools, general): (Vec<_>, Vec<_>) =
+            table.iter().partition(|(key, _)| key.eq_ignore_ascii_case("tools"));
+        let mut keys: Vec<_> = general.into_iter().map(|(name, value)| (None, name, value)).collect();
+        let not_a_table =
+            || invalid("limits for one tool stand under a heading such as [tools.exec]".to_owned());
+        for (_, tools) in tools {
+            for (tool, limits) in tools.as_table().ok_or_else(not_a_table)? {
+                let limits = limits.as_table().ok_or_else(not_a_table)?;
+                keys.extend(limits.iter().map(|(name, value)| (Some(tool.as_str()), name, value)));
+            }
+        }
+        for (tool, name, value) in keys {
+            let value = match value {
+                toml::Value::String(text) => text.clone(),
+                toml::Value::Integer(number) => number.to_string(),
+                toml::Value::Float(number) => number.to_string(),
+                other => format!("a {}", other.type_str()),
+            };
+            self.add(tool, name, &value, &path.display().to_string())?;
+        }
+        Ok(())
+    }
+
+    fn in_force(&self, tool: Option<&str>) -> impl DoubleEndedIterator<Item = &Choice> {
+        let applies = move |own: &String| tool.is_some_and(|tool| tool.eq_ignore_ascii_case(own));
+        self.choices.iter().filter(move |choice| choice.tool.as_ref().is_none_or(applies))
+    }
+
+    /// `base` with the user's choices applied, for one tool or in general.
+    pub fn limits(&self, mut base: Limits, tool: Option<&str>) -> Limits {
+        for choice in self.in_force(tool) {
+            base.set(&choice.name, &choice.value).expect("each choice was checked when it was added");
+        }
+        base
+    }
+
+    /// The file, variable or flag that last set this limit.
+    pub fn origin(&self, name: &str, tool: Option<&str>) -> Option<&str> {
+        self.in_force(tool).rfind(|choice| choice.name == name).map(|choice| choice.origin.as_str())
+    }
+}

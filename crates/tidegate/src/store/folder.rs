@@ -1,0 +1,211 @@
+//! One folder of saved outputs, and its quota.
+//!
+//! A writer reserves space in the `usage` file before it writes, so a kill at any point leaves that count too
+//! high, never too low. A sweep puts it right from the files themselves.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use super::format::{END, LIVE, NEXT_END, is_id};
+use crate::Limits;
+
+/// Files take whole blocks.
+pub(super) const BLOCK: u64 = 4096;
+const USAGE_VERSION: u64 = 1;
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// A process that is stopped while it holds the lock must not hang the others.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub(super) struct Folder {
+    pub root: PathBuf,
+    /// Others can write beside it, so it is used only if it is ours alone.
+    pub in_shared_place: bool,
+}
+
+/// The files of one id.
+pub(super) struct Holding {
+    pub id: String,
+    pub bytes: u64,
+    pub used: SystemTime,
+    pub live: bool,
+}
+
+fn read_words<const N: usize>(file: &File) -> Option<[u64; N]> {
+    let mut words = [[0; 8]; N];
+    file.read_exact_at(words.as_flattened_mut(), 0).ok()?;
+    Some(words.map(u64::from_le_bytes))
+}
+
+pub(super) fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+pub(super) fn expired(used: SystemTime, limits: &Limits) -> bool {
+    used.elapsed().is_ok_and(|age| age > limits.store_keep)
+}
+
+impl Folder {
+    fn outputs(&self) -> PathBuf {
+        self.root.join("outputs")
+    }
+
+    pub(super) fn path(&self, id: &str, suffix: &str) -> PathBuf {
+        self.outputs().join([id, suffix].concat())
+    }
+
+    pub(super) fn check_owner(&self) -> io::Result<()> {
+        if !self.in_shared_place {
+            return Ok(());
+        }
+        let root = fs::symlink_metadata(&self.root)?;
+        let ours =
+            root.is_dir() && root.uid() == rustix::process::geteuid().as_raw() && root.mode() & 0o077 == 0;
+        if ours {
+            Ok(())
+        } else {
+            Err(io::Error::new(ErrorKind::PermissionDenied, "it is not a private folder of ours"))
+        }
+    }
+
+    /// Makes a private subfolder.
+    pub(super) fn prepare(&self, name: &str) -> io::Result<PathBuf> {
+        let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        create(&self.root)?;
+        self.check_owner()?;
+        let folder = self.root.join(name);
+        create(&folder)?;
+        rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)?;
+        Ok(folder)
+    }
+
+    /// The bytes that the running writer of `id` has reserved, if it has one.
+    pub(super) fn reserved_by_writer(&self, id: &str) -> Option<u64> {
+        let mark = File::open(self.path(id, LIVE)).ok()?;
+        let held = matches!(mark.try_lock_shared(), Err(TryLockError::WouldBlock));
+        held.then(|| read_words(&mark).map_or(0, |[reserved]| reserved))
+    }
+
+    pub(super) fn holdings(&self) -> io::Result<Vec<Holding>> {
+        let mut all: HashMap<String, Holding> = HashMap::new();
+        let mut marked = Vec::new();
+        for entry in fs::read_dir(self.outputs())? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let (id, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
+            let (true, Ok(file)) = (is_id(id), entry.metadata()) else { continue };
+            let new = || Holding { id: id.to_owned(), bytes: 0, used: UNIX_EPOCH, live: false };
+            let holding = all.entry(id.to_owned()).or_insert_with(new);
+            holding.bytes += file.len().next_multiple_of(BLOCK);
+            holding.used = holding.used.max(file.modified()?);
+            marked.extend((suffix == LIVE).then(|| id.to_owned()));
+        }
+        for id in marked {
+            if let (Some(reserved), Some(holding)) = (self.reserved_by_writer(&id), all.get_mut(&id)) {
+                (holding.live, holding.bytes) = (true, holding.bytes.max(reserved));
+            }
+        }
+        Ok(all.into_values().collect())
+    }
+
+    pub(super) fn remove(&self, id: &str) -> io::Result<()> {
+        ["", END, NEXT_END, LIVE].iter().try_for_each(|suffix| match fs::remove_file(self.path(id, suffix)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        })
+    }
+
+    /// Takes the folder's lock, which guards reservations and removals.
+    pub(super) fn lock(&self) -> io::Result<Usage<'_>> {
+        let file = create_private(&self.root.join("usage"))?;
+        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => std::thread::sleep(pause),
+                Err(error) => return Err(error.into()),
+            }
+            pause = (pause * 2).min(Duration::from_millis(10));
+        }
+        let (used, swept) = match read_words(&file) {
+            Some([USAGE_VERSION, used, swept]) => (used, swept),
+            _ => (0, 0),
+        };
+        Ok(Usage { folder: self, file, used, swept })
+    }
+}
+
+/// The folder's count of bytes, while its lock is held.
+pub(super) struct Usage<'a> {
+    folder: &'a Folder,
+    file: File,
+    used: u64,
+    /// When the last sweep ran, in milliseconds since 1970.
+    swept: u64,
+}
+
+fn now_ms() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+impl Usage<'_> {
+    /// Reserves `bytes` more, removing old outputs to make room.
+    pub(super) fn reserve(&mut self, bytes: u64, limits: &Limits) -> io::Result<()> {
+        let quota = limits.store_quota.0.saturating_sub(BLOCK);
+        let due = u128::from(now_ms().abs_diff(self.swept)) > SWEEP_EVERY.min(limits.store_keep).as_millis();
+        if due || self.used.saturating_add(bytes) > quota {
+            self.sweep(bytes, quota, limits)?;
+        }
+        if self.used + bytes > quota {
+            return Err(ErrorKind::QuotaExceeded.into());
+        }
+        self.used += bytes;
+        self.record()
+    }
+
+    pub(super) fn release(&mut self, bytes: u64) -> io::Result<()> {
+        self.used = self.used.saturating_sub(bytes);
+        self.record()
+    }
+
+    /// Has the next reservation count the files afresh.
+    pub(super) fn forget(&mut self) -> io::Result<()> {
+        self.swept = 0;
+        self.record()
+    }
+
+    fn record(&self) -> io::Result<()> {
+        self.file.write_all_at([USAGE_VERSION, self.used, self.swept].map(u64::to_le_bytes).as_flattened(), 0)
+    }
+
+    fn sweep(&mut self, needed: u64, quota: u64, limits: &Limits) -> io::Result<()> {
+        let mut holdings = self.folder.holdings()?;
+        holdings.sort_unstable_by_key(|holding| holding.used);
+        self.used = holdings.iter().map(|holding| holding.bytes).sum();
+        let live: u64 = holdings.iter().filter(|holding| holding.live).map(|holding| holding.bytes).sum();
+        // Nothing goes for a request that cannot be met anyway. Otherwise a little more goes than must, so
+        // that a full store is not swept on every save.
+        let evicting = self.used + needed > quota && live + needed <= quota;
+        let target = if evicting { (quota - needed).saturating_sub(quota / 32) } else { u64::MAX };
+        for holding in holdings.iter().filter(|holding| !holding.live) {
+            if (self.used > target || expired(holding.used, limits))
+                && self.folder.remove(&holding.id).is_ok()
+            {
+                self.used -= holding.bytes;
+            }
+        }
+        self.swept = now_ms();
+        self.record()
+    }
+}
+
+impl Drop for Usage<'_> {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread just forked shares the descriptor.
+        let _ = self.file.unlock();
+    }
+}
