@@ -124,10 +124,10 @@ impl Meter {
         (room, (first || countdown.is_some()).then_some(warning.with_turns(countdown)))
     }
 
-    pub(super) fn crowded(&self, history: Tokens, warn_at: Share) -> bool {
+    /// Whether less than a tenth of a window is free beyond the last turns.
+    pub(super) fn crowded(&self, history: Tokens) -> bool {
         self.kind == Kind::Window
-            && (self.past(Tokens(0), history, warn_at.0.max(0.75).midpoint(1.0))
-                || self.room(Tokens(0), history, LAST_TURNS).is_none())
+            && self.room(Tokens(0), history, LAST_TURNS) < Some(Tokens(self.limit.0 / 10))
     }
 
     /// A window that has been emptied warns again when it fills again.

@@ -54,7 +54,7 @@ impl Usage {
     }
 }
 
-/// Leave to send one request. It ends in [`Ledger::settle`] or [`Ledger::release`].
+/// Leave to send one request. It ends in [`Ledger::settle`], [`Ledger::release`] or [`Ledger::forfeit`].
 #[derive(Debug)]
 #[must_use = "a reservation is settled or released"]
 pub struct Reservation {
@@ -260,6 +260,12 @@ impl Ledger {
         let Reservation { .. } = reservation;
     }
 
+    /// Charges the input of a request that was sent but never answered, and returns the charge.
+    pub fn forfeit(&mut self, reservation: Reservation) -> Tokens {
+        self.spent += reservation.input;
+        reservation.input
+    }
+
     /// Renders one turn's results, in order, at sizes that the turn, the budget and the window allow. A
     /// warning that is due rides on the largest.
     pub fn admit<R: Admit>(&mut self, results: impl IntoIterator<Item = R>) -> Vec<R::Admitted> {
@@ -416,7 +422,7 @@ impl Ledger {
 
     /// Whether the context window is so full that it is time to shorten the history.
     pub fn crowded(&self) -> bool {
-        self.meters.iter().any(|meter| meter.crowded(self.history, self.limits.warn_at))
+        self.meters.iter().any(|meter| meter.crowded(self.history))
     }
 
     /// Whether the budget affords no further working turn.

@@ -8,7 +8,7 @@ use crate::Tokens;
 /// The read of one source that gets the first hint. Later hints come each time the count has doubled.
 const FIRST_HINT: u64 = 3;
 /// Reading that takes less of the history than this is not worth a hint.
-const WORTH_A_HINT: Tokens = Tokens(1000);
+const WORTH_A_HINT: Tokens = Tokens(2000);
 
 /// What the call behind a result did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
