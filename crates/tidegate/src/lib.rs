@@ -33,7 +33,7 @@ mod store;
 pub use gate::Gate;
 pub use pending::Pending;
 pub use process::{
-    Cancel, Command, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, widen_pipe,
+    Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, widen_pipe,
 };
 pub use recall::{RecallError, Selector, line_range};
 pub use recorder::Recorder;

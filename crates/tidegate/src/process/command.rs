@@ -7,8 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 
-use super::Running;
 use super::family::{self, Family};
+use super::{Keyboard, Running, terminal};
 use crate::Limits;
 
 /// Pagers pass text on, and editors fail rather than wait or accept a text unseen.
@@ -33,6 +33,8 @@ pub enum Stdin {
     Inherit,
     /// A pipe, which [`Running::take_stdin`] gives.
     Piped,
+    /// A new terminal, which takes both its outputs too. [`Running::take_keyboard`] types on it.
+    Terminal,
 }
 
 /// A command could not be started.
@@ -63,7 +65,7 @@ impl RunError {
     }
 }
 
-/// A command to run. It gets a session of its own, without a terminal.
+/// A command to run. It gets a session of its own, without our terminal.
 #[derive(Clone, Debug, Default)]
 pub struct Command {
     program: OsString,
@@ -133,6 +135,8 @@ impl Command {
         let mut command = process::Command::new(&self.program);
         let tag = family::new_tag();
         command.args(&self.args).envs(NO_PERSON.iter().copied()).env(family::TAG_VARIABLE, &tag);
+        // Programs that know they cannot move the cursor print lines instead of redrawing them.
+        command.envs((self.stdin == Stdin::Terminal).then_some(("TERM", "dumb")));
         for (name, value) in &self.env {
             match value {
                 Some(value) => command.env(name, value),
@@ -144,6 +148,24 @@ impl Command {
                 Some(dir).filter(|dir| dir.is_dir()).ok_or_else(|| RunError::NoDirectory(dir.clone()))?,
             );
         }
+        in_own_session(&mut command);
+        let (outputs, keyboard) = if self.stdin == Stdin::Terminal {
+            let terminal = terminal::attach(&mut command)?;
+            ([Some(terminal.try_clone()?), None], Some(Keyboard::new(terminal)?))
+        } else {
+            (self.attach_pipes(&mut command)?, None)
+        };
+        #[cfg(target_os = "linux")]
+        if !self.posix_only {
+            super::linux::end_with_us(&mut command);
+        }
+        let child = command.spawn().map_err(|error| self.explain(error))?;
+        let family = Family::new(&child, tag, self.posix_only);
+        Ok(Running::new(child, family, outputs, keyboard, limits))
+    }
+
+    /// Sets the three streams of `command`, and gives our ends of its outputs.
+    fn attach_pipes(&self, command: &mut process::Command) -> io::Result<[Option<OwnedFd>; 2]> {
         command.stdin(match self.stdin {
             Stdin::Inherit if !io::stdin().is_terminal() => Stdio::inherit(),
             Stdin::Piped => Stdio::piped(),
@@ -156,14 +178,7 @@ impl Command {
             io::pipe().map(|(from, to)| (Some(from), to))?
         };
         command.stdout(to_stdout).stderr(to_stderr);
-        in_own_session(&mut command);
-        #[cfg(target_os = "linux")]
-        if !self.posix_only {
-            super::linux::end_with_us(&mut command);
-        }
-        let child = command.spawn().map_err(|error| self.explain(error))?;
-        let family = Family::new(&child, tag, self.posix_only);
-        Ok(Running::new(child, family, [Some(stdout.into()), stderr.map(OwnedFd::from)], limits))
+        Ok([Some(stdout.into()), stderr.map(OwnedFd::from)])
     }
 
     fn explain(&self, error: io::Error) -> RunError {

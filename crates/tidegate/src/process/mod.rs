@@ -9,11 +9,13 @@ mod helpers;
 mod linux;
 mod outcome;
 mod running;
+mod terminal;
 
 pub use cancel::Cancel;
 pub use command::{Command, RunError, Stdin};
 pub use outcome::{Outcome, Reason, Survivor};
 pub use running::{Running, Watcher};
+pub use terminal::Keyboard;
 
 /// Makes a pipe large enough to move data at full speed between two cores, where the system allows it.
 pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use super::family::Family;
 use super::helpers::{Guard, discard_forever};
-use super::{Cancel, Outcome, Reason};
+use super::{Cancel, Keyboard, Outcome, Reason};
 use crate::gate::READ_SIZE;
 use crate::{Limits, Stream};
 
@@ -38,6 +38,7 @@ pub struct Running {
     child: Child,
     family: Family,
     pipes: [Option<OwnedFd>; 2],
+    keyboard: Option<Keyboard>,
     exit_notice: Option<OwnedFd>,
     /// How and when the leader ended. The status is unknown if the host process reaps children itself.
     ended: Option<(Option<ExitStatus>, Duration)>,
@@ -52,12 +53,19 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn new(child: Child, family: Family, pipes: [Option<OwnedFd>; 2], limits: &Limits) -> Self {
+    pub(super) fn new(
+        child: Child,
+        family: Family,
+        pipes: [Option<OwnedFd>; 2],
+        keyboard: Option<Keyboard>,
+        limits: &Limits,
+    ) -> Self {
         Self {
             child,
             exit_notice: family.exit_notice(),
             family,
             pipes,
+            keyboard,
             ended: None,
             limits: limits.clone(),
             started: Instant::now(),
@@ -77,6 +85,11 @@ impl Running {
     /// The command's stdin, if it was asked for as a pipe. Write to it from another thread.
     pub fn take_stdin(&mut self) -> Option<ChildStdin> {
         self.child.stdin.take()
+    }
+
+    /// The keys of the command's terminal, if it was given one.
+    pub fn take_keyboard(&mut self) -> Option<Keyboard> {
+        self.keyboard.take()
     }
 
     /// Blocks until the command is over, and hands its output to `watcher` meanwhile.
