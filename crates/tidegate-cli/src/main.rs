@@ -27,6 +27,14 @@ enum Action {
     Cap(commands::cap::Cap),
     /// Read or search what a result left out
     Recall(commands::recall::Recall),
+    /// Read numbered lines, one definition or the outline of a file
+    Read(commands::tools::Read),
+    /// Find lines in files, with true totals and room for every file
+    Search(commands::tools::Search),
+    /// List files, folded into counts where they do not fit
+    List(commands::tools::List),
+    /// Serve the bounded tools over MCP on stdin and stdout
+    Mcp(commands::mcp::Mcp),
     /// List the saved outputs
     Saved(commands::store::Saved),
     /// Delete saved outputs
@@ -41,6 +49,10 @@ impl Action {
             Self::Run(run) => run.execute(context),
             Self::Cap(cap) => cap.execute(context),
             Self::Recall(recall) => recall.execute(context),
+            Self::Read(read) => read.execute(context),
+            Self::Search(search) => search.execute(context),
+            Self::List(list) => list.execute(context),
+            Self::Mcp(mcp) => mcp.execute(context),
             Self::Saved(saved) => saved.execute(context),
             Self::Purge(purge) => purge.execute(context),
             Self::Limits(show) => show.execute(context),

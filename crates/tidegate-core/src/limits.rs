@@ -138,6 +138,26 @@ limits! {
     store_quota: Bytes = Bytes(2 * GIB);
     /// How long a saved output is kept after its last use.
     store_keep: Duration = Duration::from_secs(7 * 86_400), at least Duration::from_millis(1);
+    /// How long `exec` waits before a command goes on as a job, unless the call says otherwise.
+    yield_time: Duration = Duration::from_secs(30);
+    /// How long `wait` blocks, unless the call says otherwise.
+    wait_time: Duration = Duration::from_secs(50);
+    /// One agent's commands that run, or whose end it has not asked for yet.
+    max_jobs: usize = 64, at least 1;
+    /// Tokens in the outline of a file; a longer one is folded.
+    max_outline_tokens: Tokens = Tokens(2_000), at least Limits::MIN_OUTPUT_TOKENS;
+    /// A larger file is paged, not outlined.
+    max_outline_bytes: Bytes = Bytes(4 * MIB);
+    /// A file that takes longer to parse is paged, not outlined.
+    parse_time: Duration = Duration::from_secs(5);
+    /// What `search` shows of a long line, around its first match.
+    match_window: Bytes = Bytes(300), at least Bytes(16);
+    /// `search` leaves a file at a longer line, and says so.
+    max_line_bytes: Bytes = Bytes(16 * MIB), at least Bytes(KIB);
+    /// The files that one `search` or `list` may find.
+    max_files: usize = 250_000, at least 1;
+    /// A file that `edit` changes.
+    max_edit_bytes: Bytes = Bytes(32 * MIB);
     /// One MCP message.
     max_message_bytes: Bytes = Bytes(64 * MIB), at least Bytes(KIB);
     /// Whose tokens are counted: o200k (exact), or claude or gemini (upper estimates).

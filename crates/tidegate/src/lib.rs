@@ -29,6 +29,8 @@ mod recorder;
 mod run;
 mod settings;
 mod store;
+#[cfg(feature = "tools")]
+pub mod tools;
 
 pub use gate::Gate;
 pub use pending::Pending;

@@ -23,6 +23,12 @@ impl Pending {
         Self::new(gate.clone(), Draft::drawn(source), [Raw::Lost, Raw::Lost])
     }
 
+    /// The same result under another gate, whose cap is no larger than the one it was captured under.
+    #[cfg(feature = "tools")]
+    pub(crate) fn under(self, gate: &Gate) -> Self {
+        Self { gate: gate.clone(), ..self }
+    }
+
     /// Adds a line of ours, such as a budget warning, to the end of the result and inside its cap.
     pub fn note(&mut self, note: impl AsRef<str>) {
         self.draft.note(note.as_ref());

@@ -2,6 +2,8 @@
 
 pub mod cap;
 pub mod limits;
+pub mod mcp;
 pub mod recall;
 pub mod run;
 pub mod store;
+pub mod tools;

@@ -1,0 +1,41 @@
+//! What a model is told when a call cannot be done.
+
+use std::io;
+
+/// The cause, and what to do instead.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct ToolError(String);
+
+impl ToolError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new("the call was cancelled")
+    }
+
+    pub fn io(path: &str, error: &io::Error) -> Self {
+        let path = quoted(path);
+        Self(match error.kind() {
+            io::ErrorKind::NotFound => format!("{path} does not exist; find the right path with list"),
+            _ => format!("{path}: {error}"),
+        })
+    }
+}
+
+/// `text` without its middle, if it is long: an error must not echo a huge argument.
+pub(super) fn brief(text: &str) -> String {
+    const END: usize = 120;
+    if text.len() <= 2 * END {
+        return text.to_owned();
+    }
+    let (start, end) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+    format!("{}…{}", &text[..start], &text[end..])
+}
+
+/// A caller's text as an error cites it.
+pub(super) fn quoted(text: &str) -> String {
+    format!("`{}`", brief(text).replace(char::is_control, "\u{fffd}"))
+}

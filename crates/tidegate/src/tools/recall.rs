@@ -1,0 +1,49 @@
+//! `recall`: what an earlier result left out.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::definition::{Tool, given};
+use super::error::{ToolError, brief};
+use super::{Context, Reply};
+use crate::{Limits, Selector, Setting};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Recall {
+    /// The id in the result's notice.
+    id: String,
+    /// Lines that match this regex.
+    grep: Option<String>,
+    /// Lines around each match.
+    context: Option<usize>,
+    /// A range such as 10:80.
+    lines: Option<String>,
+    /// A range such as 0:4096.
+    bytes: Option<String>,
+    /// The last so many lines.
+    tail: Option<u64>,
+    /// A part of a JSON document, such as /rows/0.
+    pointer: Option<String>,
+}
+
+impl Tool for Recall {
+    const NAME: &str = "recall";
+
+    fn describe(limits: &Limits) -> String {
+        format!(
+            "Search or read what a truncated result left out, instead of running the call again. Output is kept \
+             for up to {} after its last use.",
+            limits.store_keep.write()
+        )
+    }
+
+    fn run(self, context: &Context) -> Result<Reply, ToolError> {
+        let [grep, lines, bytes, pointer] =
+            [&self.grep, &self.lines, &self.bytes, &self.pointer].map(|text| given(text).map(str::to_owned));
+        let (around, tail) = (self.context.unwrap_or(0), self.tail.filter(|tail| *tail > 0));
+        let selector = Selector { grep, context: around, lines, bytes, tail, pointer };
+        let recalled = context.gate.recall(&self.id, &selector);
+        Ok(recalled.map_err(|error| ToolError::new(brief(&error.to_string())))?.into())
+    }
+}

@@ -1,0 +1,147 @@
+use insta::assert_snapshot;
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::{Project, id, saved_forms, seeded, tokens};
+
+/// The rows that a listing shows or counts in its markers.
+fn accounted(listing: &str) -> usize {
+    let count = |row: &str| match row.strip_prefix("[... ") {
+        Some(marker) => marker.split(' ').next().unwrap().replace(',', "").parse().unwrap(),
+        None => 1,
+    };
+    listing.lines().filter(|row| !row.starts_with("[tidegate")).map(count).sum()
+}
+
+#[test]
+fn ignore_files_are_honoured_and_globs_only_narrow() {
+    let project = Project::new();
+    project.file(".gitignore", "\u{feff}target/\r\n*.log\r\n");
+    project.file("src/.ignore", "made.rs\n");
+    for path in
+        ["b.md", "src/z.rs", "src/a/m.rs", "src/made.rs", "target/t.rs", "x.log", ".ci/run", ".git/config"]
+    {
+        project.file(path, "hay\nneedle\n");
+    }
+    let list = |arguments| project.ok("list", arguments);
+    assert_eq!(list(json!({})), ".ci/run\n.gitignore\nb.md\nsrc/.ignore\nsrc/a/m.rs\nsrc/z.rs\n");
+    assert_eq!(list(json!({"glob": "*.rs"})), "src/a/m.rs\nsrc/z.rs\n");
+    assert_eq!(list(json!({"path": "src", "glob": "src/*.rs"})), "src/z.rs\n");
+    assert_eq!(list(json!({"path": "src", "glob": "a/*"})), "src/a/m.rs\n");
+    assert_eq!(list(json!({"path": "src", "glob": "!src/a"})), "src/.ignore\nsrc/z.rs\n");
+    assert_eq!(list(json!({"path": "target"})), "target/t.rs\n");
+    assert_eq!(list(json!({"glob": "*.go"})), "No files that match the glob in ., ignored ones aside.\n");
+
+    let search = |arguments| project.ok("search", arguments);
+    let all = ".ci/run:2:needle\nb.md:2:needle\nsrc/a/m.rs:2:needle\nsrc/z.rs:2:needle\n";
+    assert_eq!(search(json!({"pattern": "(?i)NEEDLE"})), all);
+    assert_eq!(search(json!({"pattern": "needle", "path": "x.log"})), "x.log:2:needle\n");
+    assert_eq!(search(json!({"pattern": "pin", "glob": "*.rs"})), "No matches in 2 files.\n");
+}
+
+#[test]
+fn files_are_searched_alike_however_they_were_saved() {
+    let project = Project::new();
+    for (form, bytes) in saved_forms("größe\n\ncafé") {
+        project.file("a.txt", bytes);
+        for path in [".", "a.txt"] {
+            let found = project.ok("search", json!({"pattern": r"^\w+$", "path": path}));
+            assert_eq!(found, "a.txt:1:größe\na.txt:3:café\n", "{form}");
+            assert_eq!(project.ok("search", json!({"pattern": "^$", "path": path})), "a.txt:2:\n", "{form}");
+        }
+    }
+}
+
+#[test]
+fn room_is_shared_between_files_and_the_rest_can_be_recalled() {
+    // Capped in bytes, since a random id costs a varying number of tokens.
+    let project = Project::with(&[("max_output_bytes", "500")]);
+    project.file("a/loud.txt", (1..=5000).map(|n| format!("hit {n}\n")).collect::<String>());
+    project.file("a/quiet.txt", "hit once\n");
+    for n in 0..300 {
+        project.file(&format!("many/{n:03}.txt"), "hit\nhit\n");
+    }
+    project.file("z.txt", "hit last\n");
+    let found = project.ok("search", json!({"pattern": "hit"}));
+    assert_snapshot!(found.replace(id(&found), "ID"));
+    let recalled = project.ok("recall", json!({"id": id(&found), "grep": "hit 4321$"}));
+    assert!(recalled.contains("a/loud.txt:4321:hit 4321"), "{recalled}");
+    let listed = project.ok("list", json!({}));
+    assert_snapshot!(listed.replace(id(&listed), "ID"));
+}
+
+#[test]
+fn totals_stay_true_when_there_are_too_many_matches_to_hold() {
+    let project = Project::new();
+    for name in ["a", "b", "c", "d"] {
+        project.file(name, format!("hit{}\n", ".".repeat(200)).repeat(15_000));
+    }
+    let found = project.ok("search", json!({"pattern": "hit"}));
+    assert!(found.contains("of 60,000 matching lines in 4 files | too many to save"), "{found:.200}");
+    assert_eq!(accounted(&found), 60_000);
+    assert_eq!(found, project.ok("search", json!({"pattern": "hit"})));
+}
+
+#[test]
+fn a_minified_line_gives_a_window_around_the_match() {
+    let project = Project::with(&[("match_window", "40")]);
+    project.file("min.js", format!("{0}needle(1){0}needle(2){0}", "é=1;".repeat(100_000)));
+    assert_snapshot!(project.ok("search", json!({"pattern": "needle"})));
+}
+
+#[test]
+fn what_was_not_searched_is_told() {
+    let project = Project::with(&[("max_line_bytes", "128KiB")]);
+    project.file("long.txt", format!("hit\n{}hit\n", "x".repeat(200_000)));
+    project.file("image.png", b"\0hit\n");
+    project.file("crashed.log", format!("hit\n{}\0hit\n", "x\n".repeat(100_000)));
+    assert_snapshot!(
+        ["*.txt", "*.png", "*.log"]
+            .map(|glob| project.ok("search", json!({"pattern": "hit", "glob": glob})))
+            .concat()
+    );
+    assert_eq!(project.ok("search", json!({"pattern": "hit", "path": "image.png"})), "image.png:1:␀hit\n");
+}
+
+#[test]
+fn too_many_files_are_refused() {
+    let project = Project::with(&[("max_files", "3")]);
+    for name in ["a", "b", "c"] {
+        project.file(name, "hit\n");
+    }
+    assert_eq!(project.ok("list", json!({})), "a\nb\nc\n");
+    project.file("d", "hit\n");
+    assert!(project.error("list", json!({})).contains("max_files"));
+    assert!(project.error("search", json!({"pattern": "hit"})).contains("max_files"));
+}
+
+#[test]
+fn bad_patterns_say_what_to_do() {
+    let project = Project::new();
+    project.file("a.txt", "a".repeat(50_000));
+    let huge = "a".repeat(1 << 20);
+    let patterns = ["open(", "(?<=a)b", r"((\w{100}){100}){100}", "a\nb", &"(".repeat(5000), &huge];
+    let errors = patterns.map(|pattern| project.error("search", json!({"pattern": pattern})));
+    assert_snapshot!(errors.concat() + &project.error("list", json!({"glob": "{a"})));
+    assert_eq!(project.ok("search", json!({"pattern": "(a+)+b"})), "No matches in 1 file.\n");
+}
+
+proptest! {
+    #![proptest_config(seeded(32))]
+
+    #[test]
+    fn every_match_and_file_is_shown_or_counted(
+        files in prop::collection::btree_map("([a-c]/){0,3}[x-z]{1,3}", 1..30usize, 1..60),
+        cap in 130..900u64,
+    ) {
+        let project = Project::new();
+        for (path, hits) in &files {
+            project.file(path, "hit\nmiss\n".repeat(*hits));
+        }
+        let found = project.ok("search", json!({"pattern": "hit", "max_output_tokens": cap}));
+        let listed = project.ok("list", json!({"max_output_tokens": cap}));
+        prop_assert!(tokens(&found) <= cap && tokens(&listed) <= cap);
+        prop_assert_eq!(accounted(&found), files.values().sum::<usize>());
+        prop_assert_eq!(accounted(&listed), files.len());
+    }
+}
