@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod live;
 mod output;
+mod screen;
 
 use std::process::ExitCode;
 
