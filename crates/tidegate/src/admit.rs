@@ -1,6 +1,6 @@
 //! How a captured result goes through the ledger.
 
-use crate::{Admit, Bounded, Limits, Pending, Tokens};
+use crate::{Admit, Bounded, Pending, Tokens};
 
 /// ```
 /// use tidegate::{Gate, Ledger, Limits, Tokens};
@@ -27,19 +27,23 @@ impl Admit for Pending {
     fn admit(self, mut allowance: Tokens) -> (Bounded, Tokens) {
         loop {
             let result = self.render(allowance);
-            if allowance >= Limits::MIN_OUTPUT_TOKENS || !result.truncated() || says_what_is_lost(&result) {
+            if allowance >= self.cap().min(ALWAYS_ENOUGH) || is_truthful(&result, self.notes()) {
                 let tokens = result.tokens();
                 return (result, tokens);
             }
-            allowance = (allowance + Tokens(8)).min(Limits::MIN_OUTPUT_TOKENS);
+            allowance = (allowance + Tokens(8)).min(self.cap());
         }
     }
 }
 
-/// Whether there was room for a whole notice, and for every id.
-fn says_what_is_lost(result: &Bounded) -> bool {
-    let text = result.text();
-    text.contains("]\n") && result.cuts().iter().filter_map(|cut| cut.saved.id()).all(|id| text.contains(id))
+/// Holds the notices of two streams, an exit code and a warning, under any tokenizer.
+const ALWAYS_ENOUGH: Tokens = Tokens(300);
+
+/// Whether there was room for the notes and, if anything is lost, for a whole notice with every id.
+fn is_truthful(result: &Bounded, notes: &str) -> bool {
+    let Some(text) = result.text().strip_suffix(notes) else { return false };
+    let mut ids = result.cuts().iter().filter_map(|cut| cut.saved.id());
+    !result.truncated() || text.contains("]\n") && ids.all(|id| text.contains(id))
 }
 
 #[cfg(test)]
@@ -55,5 +59,8 @@ mod tests {
         let (flood, tokens) = gate.capture("a flood\n".repeat(1000)).admit(Tokens(0));
         assert_eq!(flood.text(), format!("[tidegate truncated: true | recall {}]\n", flood.id().unwrap()));
         assert!(tokens < Tokens(30));
+        let mut failed = gate.capture("a flood\n".repeat(1000));
+        failed.note("[exit code 1]");
+        assert!(failed.admit(Tokens(0)).0.text().ends_with("]\n[exit code 1]\n"));
     }
 }

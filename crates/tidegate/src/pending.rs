@@ -34,6 +34,10 @@ impl Pending {
         self.draft.note(note.as_ref());
     }
 
+    pub(crate) fn notes(&self) -> &str {
+        self.draft.notes()
+    }
+
     /// The cap that this result was captured under.
     pub fn cap(&self) -> Tokens {
         self.gate.limits().max_output_tokens

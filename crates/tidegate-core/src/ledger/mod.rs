@@ -31,8 +31,8 @@ pub trait Admit {
     fn wanted(&self) -> Tokens;
     /// Adds a line that rides on the result, inside its cap.
     fn note(&mut self, note: &str);
-    /// Renders it within `allowance`, and says what it took. An allowance under
-    /// [`Limits::MIN_OUTPUT_TOKENS`] may be passed by as much as the shortest truthful notice needs.
+    /// Renders it within `allowance`, and says what it took. A tiny allowance may be passed by as much as
+    /// the notes and the shortest truthful notice need.
     fn admit(self, allowance: Tokens) -> (Self::Admitted, Tokens);
 }
 

@@ -115,6 +115,11 @@ impl Draft {
         self.notes.extend([clean(note.as_bytes()).trim_end(), "\n"]);
     }
 
+    /// Its notes, each on a line.
+    pub fn notes(&self) -> &str {
+        &self.notes
+    }
+
     /// Makes the result, at most `tokens` large. `save` is asked about each stream that loses something, and
     /// may be asked twice.
     pub fn render(
