@@ -36,6 +36,10 @@ enum Action {
     List(commands::tools::List),
     /// Serve the bounded tools over MCP on stdin and stdout
     Mcp(commands::mcp::Mcp),
+    /// Give a task to a model, with bounded tools and a budget
+    Agent(commands::agent::Agent),
+    /// Show where the tokens went
+    Report(commands::report::Report),
     /// List the saved outputs
     Saved(commands::store::Saved),
     /// Delete saved outputs
@@ -54,6 +58,8 @@ impl Action {
             Self::Search(search) => search.execute(context),
             Self::List(list) => list.execute(context),
             Self::Mcp(mcp) => mcp.execute(context),
+            Self::Agent(agent) => agent.execute(context),
+            Self::Report(report) => report.execute(context),
             Self::Saved(saved) => saved.execute(context),
             Self::Purge(purge) => purge.execute(context),
             Self::Limits(show) => show.execute(context),

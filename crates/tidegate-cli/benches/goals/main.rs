@@ -5,13 +5,19 @@
 mod bench;
 mod gate;
 mod inputs;
+mod workers;
 
 use bench::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: &[Group] =
-    &[("start", gate::start), ("gigabyte", gate::gigabyte), ("anything", gate::anything)];
+const GROUPS: &[Group] = &[
+    ("start", gate::start),
+    ("gigabyte", gate::gigabyte),
+    ("anything", gate::anything),
+    ("turn", workers::turn),
+    ("children", workers::children),
+];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

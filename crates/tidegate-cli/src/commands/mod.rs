@@ -1,9 +1,11 @@
 //! One module for each subcommand: its arguments, and an `execute` that gives the exit code.
 
+pub mod agent;
 pub mod cap;
 pub mod limits;
 pub mod mcp;
 pub mod recall;
+pub mod report;
 pub mod run;
 pub mod store;
 pub mod tools;

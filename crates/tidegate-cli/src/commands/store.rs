@@ -38,7 +38,7 @@ impl Saved {
 
 #[derive(clap::Args)]
 pub struct Purge {
-    /// The outputs to delete; without any, all but those of running commands
+    /// The outputs to delete; without any, all but those of running commands, and the logs of runs
     #[arg(value_name = "ID")]
     ids: Vec<String>,
 }
@@ -50,6 +50,10 @@ impl Purge {
         let chosen =
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
         let (count, bytes) = Store::default().purge(chosen).context("cannot purge the store")?;
+        if self.ids.is_empty() {
+            let logs = tidegate_agent::LogFile::stored(&Store::default());
+            logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
+        }
         output::print(&format!(
             "deleted {count} saved output{}, {bytes}\n",
             if count == 1 { "" } else { "s" }

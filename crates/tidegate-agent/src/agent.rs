@@ -1,0 +1,104 @@
+//! The way in: a model, tools and limits, from which runs are started.
+
+use std::future::pending;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+
+use tidegate::tools::{Allow, Roots};
+use tidegate::{Gate, Ledger, LedgerError, Limits, RecallBy};
+
+use crate::log::VERSION;
+use crate::tree::Tree;
+use crate::worker::{Kit, Rights, Worker};
+use crate::{Event, Model, Outcome, Record};
+
+/// A model with tools and limits. Each run is a tree of workers with a budget of its own.
+pub struct Agent {
+    pub(crate) model: Model,
+    pub(crate) roots: Roots,
+    pub(crate) watcher: Box<dyn Fn(Record) + Send + Sync>,
+    pub(crate) gate: Gate,
+    pub(crate) tool_limits: Vec<(String, Limits)>,
+    allow: Allow,
+}
+
+impl Agent {
+    /// An agent that can only read, within `roots` and under the gate's limits.
+    pub fn new(model: Model, gate: Gate, roots: Roots) -> Self {
+        let gate = gate.recall_by(RecallBy::Tool("recall".to_owned()));
+        Self { model, roots, watcher: Box::new(drop), gate, tool_limits: Vec::new(), allow: Allow::default() }
+    }
+
+    /// Offers the tools that run commands or change files.
+    #[must_use]
+    pub fn allow(self, allow: Allow) -> Self {
+        Self { allow, ..self }
+    }
+
+    /// Holds one tool to `limits` instead of the gate's.
+    #[must_use]
+    pub fn limit(mut self, tool: &str, limits: Limits) -> Self {
+        self.tool_limits.push((tool.to_owned(), limits));
+        self
+    }
+
+    /// Hands each event to `watcher` as it happens. The run waits for it to return.
+    #[must_use]
+    pub fn watch(self, watcher: impl Fn(Record) + Send + Sync + 'static) -> Self {
+        Self { watcher: Box::new(watcher), ..self }
+    }
+
+    /// Whether a run on `task` could start: the budget and the context window may be too small.
+    pub fn check(&self, task: &str) -> Result<(), LedgerError> {
+        self.first_worker(task).map(drop)
+    }
+
+    fn first_worker(&self, task: &str) -> Result<(Kit, Ledger), LedgerError> {
+        let kit = Kit::new(self, "1".to_owned(), Rights { allow: self.allow, ..Rights::default() });
+        let ledger = Ledger::new(self.gate.limits(), &kit.opening(task))?;
+        Ok((kit, ledger))
+    }
+
+    /// Works on `task` to the end. Once it has started it cannot fail: an [`Outcome`] says what went wrong.
+    pub async fn run(&self, task: &str) -> Result<Outcome, LedgerError> {
+        self.run_until(task, pending()).await
+    }
+
+    /// As [`Agent::run`], but when `cancel` is ready the whole tree stops and reports what it has done.
+    pub async fn run_until(
+        &self,
+        task: &str,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Outcome, LedgerError> {
+        let limits = self.gate.limits();
+        let tree = Tree::new(self);
+        let (kit, ledger) = self.first_worker(task)?;
+        let model = self.model.name().to_owned();
+        tree.tell(&kit.name, Event::Run { version: VERSION, model, warn_at: limits.warn_at.0 });
+
+        let mut work = pin!(Worker::new(&tree, kit, ledger, task).run());
+        let deadline = async {
+            if let Some(time) = limits.max_time.filter(|time| !time.is_zero()) {
+                tokio::time::sleep(time).await;
+                tree.end_work();
+            }
+            pending().await
+        };
+        tokio::select! {
+            ended = &mut work => return Ok(ended.outcome),
+            () = deadline => {}
+            () = cancel => tree.cancel(),
+        }
+        Ok(work.await.outcome)
+    }
+
+    /// A canonical path as the model would write it.
+    pub(crate) fn show(&self, path: &Path) -> String {
+        let inner = path.strip_prefix(self.roots.base()).unwrap_or(path);
+        if inner.as_os_str().is_empty() { ".".to_owned() } else { inner.display().to_string() }
+    }
+
+    pub(crate) fn list(&self, paths: &[PathBuf]) -> String {
+        Vec::from_iter(paths.iter().map(|path| self.show(path))).join(", ")
+    }
+}

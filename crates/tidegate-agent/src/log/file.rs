@@ -1,0 +1,114 @@
+//! The log on disk: one JSON record a line, written as the run goes.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use tidegate::{Gate, Store};
+
+use super::{Event, Record, Summary, VERSION};
+
+/// The logs' folder in the store.
+const RUNS: &str = "runs";
+/// No record is this long, so a file with such a line is not read into memory.
+const LONGEST_LINE: u64 = 16 << 20;
+
+/// A log that is being written.
+#[derive(Debug)]
+pub struct LogFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl LogFile {
+    /// Starts a log at `path`, which only its owner can read.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    /// Starts a log in the gate's store. Logs older than `store_keep` are removed, and so are the oldest ones
+    /// beyond a sixteenth of `store_quota`.
+    pub fn in_store(gate: &Gate) -> io::Result<Self> {
+        let mut newer = 0;
+        for path in Self::stored(gate.store()).into_iter().rev() {
+            let Ok(metadata) = path.metadata() else { continue };
+            newer += metadata.len();
+            let age = metadata.modified()?.elapsed().unwrap_or_default();
+            if age > gate.limits().store_keep || newer > gate.limits().store_quota.0 / 16 {
+                // Another run may have been quicker.
+                let _ = fs::remove_file(path);
+            }
+        }
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        Self::create(&gate.store().subfolder(RUNS)?.join(format!("{now}-{}.jsonl", std::process::id())))
+    }
+
+    /// The logs in a store, in the order in which their runs began.
+    pub fn stored(store: &Store) -> Vec<PathBuf> {
+        let entries = store.roots().flat_map(|root| root.join(RUNS).read_dir()).flatten().flatten();
+        let mut logs: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        logs.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+        logs.sort_by(|one, other| one.file_name().cmp(&other.file_name()));
+        logs
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Adds a record, in one write.
+    pub fn write(&self, record: &Record) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        (&self.file).write_all(&line)
+    }
+}
+
+/// A log cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub struct LogError {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl Summary {
+    /// Reads a log, also one that is still being written or whose run was killed.
+    pub fn read(path: &Path) -> Result<Self, LogError> {
+        File::open(path).and_then(Self::gather).map_err(|cause| LogError { path: path.to_owned(), cause })
+    }
+
+    fn gather(file: File) -> io::Result<Self> {
+        let mut reader = BufReader::new(file);
+        let mut summary = None;
+        for number in 1.. {
+            let mut line = String::new();
+            let length = (&mut reader).take(LONGEST_LINE).read_line(&mut line)? as u64;
+            let unfinished = !line.ends_with('\n') && length < LONGEST_LINE;
+            let record = match serde_json::from_str::<Record>(line.trim_start_matches('\u{feff}')) {
+                Ok(record) => record,
+                Err(_) if unfinished => break,
+                Err(_) if line.trim().is_empty() => continue,
+                Err(error) => {
+                    return Err(io::Error::other(format!("line {number} is no event of a run ({error})")));
+                }
+            };
+            match record.event {
+                Event::Run { version: VERSION, .. } => summary = Some(Self::default()),
+                Event::Run { version, .. } => {
+                    return Err(io::Error::other(format!(
+                        "it has version {version}, and this program reads {VERSION}"
+                    )));
+                }
+                _ => {}
+            }
+            let Some(summary) = &mut summary else { break };
+            summary.add(record);
+        }
+        summary.ok_or_else(|| io::Error::other("it is not the log of a run"))
+    }
+}

@@ -1,0 +1,108 @@
+//! A run as one page that needs nothing else. maud escapes every text, and the page's policy forbids scripts.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use tidegate::Tokens;
+
+use super::{Summary, Table};
+
+/// The plot's edges, in a drawing of 960 by 340.
+const LEFT: f64 = 80.0;
+const RIGHT: f64 = 940.0;
+const TOP: f64 = 24.0;
+const BOTTOM: f64 = 295.0;
+
+impl Summary {
+    /// The page: the spend curve with its warning line, the tables, every cut and every report.
+    pub fn html(&self) -> String {
+        let tables = self.tables().into_iter().chain([self.notices(), self.cuts()]);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    title { "tidegate report" }
+                    style { (PreEscaped(include_str!("page.css"))) }
+                }
+                body {
+                    h1 { "Where the tokens went" }
+                    p { (self.headline()) }
+                    (self.chart())
+                    @for shown in tables.filter(|table| !table.rows.is_empty()) { (table(&shown)) }
+                    h2 { "Reports" }
+                    @for worker in self.workers().filter(|worker| worker.status.is_some()) {
+                        details open[worker.depth() == 0] {
+                            summary { "Worker " (worker.name) ": " (worker.reason) }
+                            pre { (worker.report) }
+                        }
+                    }
+                }
+            }
+        };
+        page.into_string()
+    }
+
+    fn chart(&self) -> Markup {
+        let requests = self.curve.len().max(1);
+        let highest = self.spent().max(self.budget().unwrap_or_default()).0.max(1);
+        let x = |request: usize| (LEFT + (RIGHT - LEFT) * request as f64 / requests as f64).round();
+        let y = |spent: f64| (BOTTOM - (BOTTOM - TOP) * spent / highest as f64).round();
+        let on_curve = |request: usize| y(request.checked_sub(1).map_or(0.0, |at| self.curve[at].0 as f64));
+        let points: String =
+            (0..=self.curve.len()).map(|at| format!("{},{} ", x(at), on_curve(at))).collect();
+        let level = |class: &str, spent: f64, label: String| {
+            html! {
+                line class=(class) x1=(LEFT) x2=(RIGHT) y1=(y(spent)) y2=(y(spent)) {}
+                text class=(class) x=(LEFT + 6.0) y=(y(spent) - 6.0) { (label) }
+            }
+        };
+        html! {
+            svg viewBox="0 0 960 340" role="img" aria-label="Tokens spent after each request" {
+                @for spent in ticks(highest) {
+                    line.grid x1=(LEFT) x2=(RIGHT) y1=(y(spent as f64)) y2=(y(spent as f64)) {}
+                    text x=(LEFT - 8.0) y=(y(spent as f64) + 4.0) text-anchor="end" { (Tokens(spent)) }
+                }
+                @for request in ticks(requests as u64) {
+                    text x=(x(request as usize)) y=(BOTTOM + 18.0) text-anchor="middle" { (request) }
+                }
+                text x=(LEFT.midpoint(RIGHT)) y=(BOTTOM + 38.0) text-anchor="middle" { "requests" }
+                @if let Some(budget) = self.budget() {
+                    (level("budget", budget.0 as f64, format!("budget, {budget}")))
+                    (level("warning", budget.0 as f64 * self.warn_at, format!("warning at the latest, {:.0}%", self.warn_at * 100.0)))
+                }
+                polyline points=(points) {}
+                @for (at, worker, text) in &self.notices {
+                    circle.notice cx=(x(*at)) cy=(on_curve(*at)) r="8" { title { "Worker " (worker) ": " (text) } }
+                }
+                @for (worker, result) in self.results().filter(|(_, result)| result.cut.is_some()) {
+                    circle.cut cx=(x(result.at)) cy=(on_curve(result.at)) r="4" {
+                        title { "Worker " (worker.name) ": " (result.call) }
+                    }
+                }
+            }
+            p.legend { span.cut { "●" } " a result was cut " span.notice { "○" } " a warning, a hint or a fold" }
+        }
+    }
+}
+
+/// Round numbers from 0 to `highest`.
+fn ticks(highest: u64) -> impl Iterator<Item = u64> {
+    let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+    let step = steps.find(|step| highest / step < 8).unwrap_or(highest);
+    (0..=highest / step).map(move |tick| tick * step)
+}
+
+fn table(table: &Table) -> Markup {
+    html! {
+        h2 { (table.title) }
+        div.scroll {
+            table {
+                tr { @for (name, number) in &table.columns { th.number[*number] { (name) } } }
+                @for row in &table.rows {
+                    tr { @for (cell, (_, number)) in row.iter().zip(&table.columns) { td.number[*number] { (cell) } } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Where the tokens of a run went.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use tidegate::{Grouped, Tokens};
+
+use super::{Cut, Event, Record, one_line};
+use crate::Status;
+
+const COSTLIEST: usize = 10;
+
+/// A run so far, gathered from its records.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub(super) model: String,
+    pub(super) warn_at: f64,
+    pub(super) ms: u64,
+    /// Keyed by the numbers in the name, which sorts them as a tree is drawn.
+    workers: BTreeMap<Vec<u64>, WorkerSummary>,
+    /// The tree's spend after each request.
+    pub(super) curve: Vec<Tokens>,
+    /// Each with the requests that the tree had made by then, and its worker.
+    pub(super) notices: Vec<(usize, String, String)>,
+}
+
+/// One worker of a [`Summary`].
+#[derive(Debug, Default)]
+pub struct WorkerSummary {
+    /// Its place in the tree.
+    pub name: String,
+    /// The start of its task.
+    pub task: String,
+    /// Its budget.
+    pub budget: Option<Tokens>,
+    /// What it and its descendants have spent.
+    pub spent: Tokens,
+    /// Whether it has been warned.
+    pub warned: bool,
+    /// What it is waiting for.
+    pub doing: String,
+    /// How it ended, if it has.
+    pub status: Option<Status>,
+    pub(super) reason: String,
+    pub(super) report: String,
+    requests: u64,
+    input: Tokens,
+    cached: Tokens,
+    output: Tokens,
+    estimated: bool,
+    pub(super) results: Vec<Inserted>,
+}
+
+#[derive(Debug)]
+pub(super) struct Inserted {
+    tool: String,
+    pub call: String,
+    tokens: Tokens,
+    pub cut: Option<Cut>,
+    /// The requests that the tree had made by then.
+    pub at: usize,
+    /// The requests that its worker had made by then, and by the time that it was folded.
+    since: u64,
+    until: Option<u64>,
+}
+
+/// Rows of text under a title, for a terminal or a page.
+#[derive(Debug)]
+pub struct Table {
+    /// What it shows.
+    pub title: &'static str,
+    /// Each column's name, and whether it holds numbers.
+    pub columns: Vec<(&'static str, bool)>,
+    /// The cells, each on one line.
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// A `#` before a column's name marks it as one of numbers.
+    fn new(title: &'static str, columns: &[&'static str], rows: impl Iterator<Item = Vec<String>>) -> Self {
+        Self {
+            title,
+            columns: columns
+                .iter()
+                .map(|name| (name.trim_start_matches('#'), name.starts_with('#')))
+                .collect(),
+            rows: rows.map(|row| row.iter().map(|cell| one_line(cell, 200)).collect()).collect(),
+        }
+    }
+}
+
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+
+impl WorkerSummary {
+    /// How many generations it lies below the first worker.
+    pub fn depth(&self) -> usize {
+        self.name.matches('.').count()
+    }
+
+    fn times_sent(&self, result: &Inserted) -> u64 {
+        result.until.unwrap_or(self.requests) - result.since
+    }
+
+    fn cost(&self, result: &Inserted) -> Tokens {
+        Tokens(result.tokens.0.saturating_mul(self.times_sent(result)))
+    }
+}
+
+impl Summary {
+    /// Takes in the next record.
+    pub fn add(&mut self, record: Record) {
+        self.ms = record.ms;
+        let place: Vec<u64> = record.worker.split('.').flat_map(str::parse).collect();
+        if let Event::Request { charged, .. } = record.event {
+            self.curve.push(self.spent() + charged);
+            for generations in 1..=place.len() {
+                self.workers.entry(place[..generations].to_vec()).or_default().spent += charged;
+            }
+        }
+        let worker = self.workers.entry(place).or_default();
+        worker.name = record.worker;
+        match record.event {
+            Event::Run { model, warn_at, .. } => (self.model, self.warn_at) = (model, warn_at),
+            Event::Started { task, budget } => (worker.task, worker.budget) = (task, budget),
+            Event::Request { input, cached, output, estimated, .. } => {
+                worker.requests += 1;
+                worker.input += input;
+                worker.cached += cached;
+                worker.output += output;
+                worker.estimated |= estimated;
+                worker.doing.clear();
+            }
+            Event::Retry { cause, .. } => worker.doing = format!("retrying after {cause}"),
+            Event::Call { call } => worker.doing = call,
+            Event::Result { tool, call, tokens, cut } => {
+                let (at, since) = (self.curve.len(), worker.requests);
+                worker.results.push(Inserted { tool, call, tokens, cut, at, since, until: None });
+                worker.doing.clear();
+            }
+            Event::Notice { text } => {
+                worker.warned |= text.starts_with("[tidegate budget:");
+                self.notices.push((self.curve.len(), worker.name.clone(), text));
+            }
+            Event::Folded { results, freed } => {
+                let text = format!("{} old results were folded, which freed {freed} tokens.", results.len());
+                self.notices.push((self.curve.len(), worker.name.clone(), text));
+                for at in results {
+                    if let Some(result) = worker.results.get_mut(at) {
+                        result.until = Some(worker.requests);
+                    }
+                }
+            }
+            Event::Ended { status, reason, report } => {
+                (worker.status, worker.reason, worker.report) = (Some(status), reason, report);
+            }
+        }
+    }
+
+    /// The workers, each before its children.
+    pub fn workers(&self) -> impl Iterator<Item = &WorkerSummary> {
+        self.workers.values()
+    }
+
+    /// What the tree has spent.
+    pub fn spent(&self) -> Tokens {
+        self.curve.last().copied().unwrap_or_default()
+    }
+
+    pub(super) fn budget(&self) -> Option<Tokens> {
+        self.workers().next()?.budget
+    }
+
+    /// The run in one sentence.
+    pub fn headline(&self) -> String {
+        let status = self.workers().next().and_then(|first| first.status).map_or("unfinished", Status::name);
+        let of = self.budget().map(|budget| format!(" of {budget}")).unwrap_or_default();
+        let estimated = self.workers().any(|worker| worker.estimated);
+        format!(
+            "{status}: {}{of} tokens{} in {} requests to {}, {:.1} s",
+            self.spent(),
+            if estimated { " (in part estimated)" } else { "" },
+            self.curve.len(),
+            one_line(&self.model, 60),
+            self.ms as f64 / 1000.0,
+        )
+    }
+
+    pub(super) fn results(&self) -> impl Iterator<Item = (&WorkerSummary, &Inserted)> {
+        self.workers().flat_map(|worker| worker.results.iter().map(move |result| (worker, result)))
+    }
+
+    /// The spend by worker, by tool and by result. Empty tables are left out.
+    pub fn tables(&self) -> Vec<Table> {
+        let mut tables = vec![self.by_worker(), self.by_tool(), self.costliest()];
+        tables.retain(|table| !table.rows.is_empty());
+        tables
+    }
+
+    fn by_worker(&self) -> Table {
+        let columns =
+            ["worker", "status", "#requests", "#input", "#cached", "#output", "#spent", "#budget", "task"];
+        let rows = self.workers().map(|worker| {
+            let status = worker.status.map_or("unfinished", Status::name);
+            let budget = worker.budget.map_or("none".to_owned(), |budget| budget.to_string());
+            let WorkerSummary { name, requests, input, cached, output, spent, task, .. } = worker;
+            row![name, status, requests, input, cached, output, spent, budget, one_line(task, 50)]
+        });
+        Table::new("Workers (spent includes descendants)", &columns, rows)
+    }
+
+    fn by_tool(&self) -> Table {
+        let mut tools: BTreeMap<&str, (u64, u64, Tokens, Tokens)> = BTreeMap::new();
+        for (worker, result) in self.results() {
+            let (calls, cuts, shown, cost) = tools.entry(&result.tool).or_default();
+            *calls += 1;
+            *cuts += u64::from(result.cut.is_some());
+            *shown += result.tokens;
+            *cost += worker.cost(result);
+        }
+        let mut tools = Vec::from_iter(tools);
+        tools.sort_by_key(|(_, (.., cost))| Reverse(*cost));
+        let rows =
+            tools.into_iter().map(|(tool, (calls, cuts, shown, cost))| row![tool, calls, cuts, shown, cost]);
+        Table::new(
+            "Tools (cost counts a result each time it is sent)",
+            &["tool", "#calls", "#cut", "#shown", "#cost"],
+            rows,
+        )
+    }
+
+    fn costliest(&self) -> Table {
+        let mut results = Vec::from_iter(self.results());
+        results.sort_by_key(|(worker, result)| Reverse(worker.cost(result)));
+        let rows = results.into_iter().take(COSTLIEST).map(|(worker, result)| {
+            row![worker.name, result.tokens, worker.times_sent(result), worker.cost(result), result.call]
+        });
+        Table::new("Costliest results", &["worker", "#shown", "#times sent", "#cost", "call"], rows)
+    }
+
+    pub(super) fn cuts(&self) -> Table {
+        let mut results = Vec::from_iter(self.results());
+        results.sort_by_key(|(_, result)| result.at);
+        let rows = results.into_iter().filter_map(|(worker, result)| {
+            let cut = result.cut.as_ref()?;
+            let total = cut.total_bytes.map(|bytes| Grouped(bytes.0).to_string()).unwrap_or_default();
+            Some(row![result.at, worker.name, total, result.tokens, cut.ids.join(" "), result.call])
+        });
+        Table::new("Cuts", &["#request", "worker", "#bytes in all", "#tokens shown", "recall", "call"], rows)
+    }
+
+    pub(super) fn notices(&self) -> Table {
+        let rows = self.notices.iter().map(|(at, worker, text)| row![at, worker, text]);
+        Table::new("Warnings, hints and folds", &["#request", "worker", "text"], rows)
+    }
+}

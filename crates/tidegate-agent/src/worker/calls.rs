@@ -1,0 +1,133 @@
+//! Running the calls of one turn. Each gets exactly one answer.
+
+use std::path::Path;
+
+use futures_util::future::{join, join_all};
+use serde_json::Value;
+use tidegate::Activity;
+use tidegate::tools::Fact;
+
+use super::{Answer, Worker, spawn};
+use crate::Event;
+use crate::model::Call;
+
+/// Commands that page through a file as `read` does.
+const PAGERS: [&str; 5] = ["cat ", "head ", "tail ", "nl ", "sed -n "];
+
+/// A call that will be run: its place in the turn, and its arguments.
+type Placed<'c> = (usize, &'c Call, &'c Value);
+
+impl Worker<'_> {
+    /// Runs calls side by side, except that one which writes a file runs alone and in its place. Children start
+    /// after the last write, so that they all run together. `unreadable` answers a call without arguments.
+    pub(super) async fn answer(&mut self, calls: &[Call], unreadable: &str) -> Vec<Answer> {
+        let most = self.kit.gate.limits().max_turn_calls;
+        let mut answers = Vec::new();
+        let (mut batch, mut spawns) = (Vec::new(), Vec::new());
+        for (at, call) in calls.iter().enumerate() {
+            match &call.arguments {
+                _ if at >= most => {
+                    answers.push((at, self.say(&format!("Not run: a turn runs at most {most} calls."))))
+                }
+                None => answers.push((at, self.say(unreadable))),
+                Some(arguments) if call.tool == spawn::NAME => spawns.push((at, call, arguments)),
+                Some(arguments) if matches!(call.tool.as_str(), "edit" | "write") => {
+                    answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
+                    answers.push((at, self.write(call, arguments).await));
+                }
+                Some(arguments) => batch.push((at, call, arguments)),
+            }
+        }
+        answers.extend(self.side_by_side(&batch, &spawns).await);
+        answers.sort_by_key(|(at, _)| *at);
+        answers.into_iter().map(|(_, answer)| answer).collect()
+    }
+
+    async fn side_by_side(&mut self, tools: &[Placed<'_>], spawns: &[Placed<'_>]) -> Vec<(usize, Answer)> {
+        let (mut answers, mut children) = (Vec::new(), Vec::new());
+        for (started, &(at, call, arguments)) in spawns.iter().enumerate() {
+            self.tell(Event::Call { call: self.describe(call) });
+            match self.spawn(arguments, spawns.len() - started) {
+                Ok(child) => children.push(async move { (at, child.await) }),
+                Err(why) => answers.push((at, self.say(&format!("Not spawned: {why}.")))),
+            }
+        }
+        let running = tools.iter().map(|(_, call, arguments)| self.call(call, arguments));
+        let (done, children) = join(join_all(running), join_all(children)).await;
+        for (&(at, call, _), (answer, fact)) in tools.iter().zip(done) {
+            answers.push((at, self.record(call, answer, fact)));
+        }
+        answers.extend(children.into_iter().map(|(at, child)| (at, self.join(child))));
+        answers
+    }
+
+    async fn write(&mut self, call: &Call, arguments: &Value) -> Answer {
+        let path = self.kit.tools.writes(&call.tool, arguments);
+        let claimed = match path.as_deref().map(|path| self.claim(path)).transpose() {
+            Ok(claimed) => claimed == Some(true),
+            Err(refusal) => return self.say(&refusal),
+        };
+        let (answer, fact) = self.call(call, arguments).await;
+        if let (Some(path), true, None) = (path, claimed, &fact) {
+            self.tree.claims().withdraw(&self.kit.name, self.tree.agent.show(&path));
+        }
+        self.record(call, answer, fact)
+    }
+
+    /// Returns whether the claim is new.
+    fn claim(&self, path: &Path) -> Result<bool, String> {
+        let (agent, rights) = (self.tree.agent, &self.kit.rights);
+        if let Some(scope) = rights.scope.as_ref().filter(|_| !rights.may_write(path)) {
+            let (path, scope) = (agent.show(path), agent.list(scope));
+            return Err(format!(
+                "{path} is not yours to write; put the change in your report. You may write only: {scope}"
+            ));
+        }
+        self.tree.claims().claim(&self.kit.name, agent.show(path)).map_err(|claimed| claimed.to_string())
+    }
+
+    async fn call(&self, call: &Call, arguments: &Value) -> (Answer, Option<Fact>) {
+        self.tell(Event::Call { call: self.describe(call) });
+        let (tools, cancel) = (self.kit.tools.clone(), self.tree.tools.clone());
+        let (tool, arguments) = (call.tool.clone(), arguments.clone());
+        match tokio::task::spawn_blocking(move || tools.call(&tool, arguments, &cancel)).await {
+            Ok(answer) => (Answer::new(answer.pending), answer.fact),
+            Err(panic) => (self.say(&format!("error: the tool failed: {panic}")), None),
+        }
+    }
+
+    fn record(&mut self, call: &Call, mut answer: Answer, fact: Option<Fact>) -> Answer {
+        answer.activity = source(call).map_or(Activity::Other, Activity::Read);
+        match fact {
+            Some(Fact::Changed { path }) => {
+                self.deeds.files.insert(self.tree.agent.show(&path));
+                answer.activity = Activity::Changed;
+            }
+            Some(Fact::Ran { command, exit_code, .. }) => {
+                let end = exit_code.map_or("left running".to_owned(), |code| format!("exit {code}"));
+                self.deeds.commands.push(format!("{} ({end})", self.tree.brief(&command, 160)));
+            }
+            _ => {}
+        }
+        answer
+    }
+}
+
+/// What a call reads, named so that pages of one thing agree and different questions do not.
+fn source(call: &Call) -> Option<String> {
+    match call.tool.as_str() {
+        "read" | "recall" | "search" | "list" => {
+            let mut arguments = call.arguments.as_ref()?.as_object()?.clone();
+            arguments.retain(|name, _| !matches!(name.as_str(), "lines" | "bytes" | "max_output_tokens"));
+            arguments.sort_keys();
+            Some(format!("{} {}", call.tool, Value::Object(arguments)))
+        }
+        "exec" => {
+            let command =
+                call.text("cmd").filter(|command| PAGERS.iter().any(|pager| command.starts_with(pager)))?;
+            let is_range = |word: &&str| word.chars().all(|c| c.is_ascii_digit() || "'\",+-p".contains(c));
+            Some(command.split(' ').filter(|word| !is_range(word)).collect())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,84 @@
+//! One request of a worker: its charge, and what follows when it fails.
+
+use tidegate::{Reservation, Setting, Tokens, Usage};
+use tokio::time::{sleep, timeout};
+
+use super::Worker;
+use crate::Event;
+use crate::history::Fold;
+use crate::model::{Failure, Prompt, Remedy, Reply};
+
+impl Worker<'_> {
+    /// Returns the reply; or nothing, if the turn is to be planned and tried again; or why it never can be.
+    pub(super) async fn request(&mut self, turn: Reservation) -> Result<Option<Reply>, String> {
+        let tree = self.tree;
+        // The deadline ends the work, but not the report.
+        let halt = if turn.report_prompt().is_some() { &tree.cancelled } else { &tree.over };
+        let patience = self.kit.gate.limits().request_timeout;
+        let cache_key = format!("tidegate-{:x}-{}", tree.id, self.kit.name);
+        let (system, tools) = (&self.kit.system, &self.kit.definitions);
+        let prompt = Prompt { system, tools, messages: self.history.messages(), cache_key: &cache_key };
+        let answer = halt.run_until_cancelled(timeout(patience, tree.agent.model.ask(prompt, &turn))).await;
+        let failure = match answer {
+            Some(Ok(Ok(reply))) => {
+                self.settle(turn, &reply);
+                return Ok(Some(reply));
+            }
+            Some(Ok(Err(failure))) => failure,
+            Some(Err(_)) => {
+                Failure::unanswered(format!("no answer within request_timeout, {}", patience.write()))
+            }
+            None => {
+                self.forfeit(turn);
+                return Ok(None);
+            }
+        };
+        if failure.billed {
+            self.forfeit(turn);
+        } else {
+            self.ledger.release(turn);
+        }
+
+        let cause = tree.brief(&failure.cause, 400);
+        let retries = self.kit.gate.limits().max_retries;
+        let wait = match failure.remedy {
+            Remedy::Shorten if self.fold(Fold::Old) || self.fold(Fold::All) => return Ok(None),
+            Remedy::Retry(Some(wait)) if wait > patience => {
+                return Err(format!("the provider asks for a wait of {}: {cause}", wait.write()));
+            }
+            Remedy::Retry(wait) if self.failures < retries => {
+                wait.unwrap_or_else(|| Failure::backoff(self.failures))
+            }
+            // A server that has never answered is more likely mistyped than busy.
+            Remedy::Reconnect if self.failures < retries && (self.steps > 0 || self.failures < 2) => {
+                Failure::backoff(self.failures)
+            }
+            _ if self.failures > 0 => {
+                return Err(format!("a request failed {} times: {cause}", self.failures + 1));
+            }
+            _ => return Err(format!("a request failed: {cause}")),
+        };
+        self.failures += 1;
+        self.tell(Event::Retry { cause, wait_ms: wait.as_millis() as u64 });
+        halt.run_until_cancelled(sleep(wait)).await;
+        Ok(None)
+    }
+
+    fn settle(&mut self, turn: Reservation, reply: &Reply) {
+        self.failures = 0;
+        let estimate = turn.input();
+        let charged = self.ledger.settle(turn, reply.usage, &reply.written());
+        self.charged(reply.usage.filter(|usage| usage.input > Tokens(0)), estimate, charged);
+    }
+
+    fn forfeit(&mut self, turn: Reservation) {
+        let charged = self.ledger.forfeit(turn);
+        self.charged(None, charged, charged);
+    }
+
+    fn charged(&self, usage: Option<Usage>, input: Tokens, charged: Tokens) {
+        let ours = Usage { input, cached: Tokens(0), output: charged - input };
+        let Usage { input, cached, output } = usage.unwrap_or(ours);
+        self.tell(Event::Request { input, cached, output, charged, estimated: usage.is_none() });
+    }
+}

@@ -1,0 +1,67 @@
+//! A turn's results on their way through the ledger.
+
+use tidegate::{Activity, Admit, Bounded, Pending, Tokens};
+
+use super::Worker;
+use crate::model::Call;
+use crate::{Cut, Event};
+
+/// A result that has not been admitted yet.
+pub(super) struct Answer {
+    pending: Pending,
+    pub activity: Activity,
+}
+
+impl Answer {
+    pub fn new(pending: Pending) -> Self {
+        Self { pending, activity: Activity::Other }
+    }
+}
+
+/// Keeps the ledger's note for the log. It is not looked for in the text, where a tool could have put one.
+struct Noted(Pending, Option<String>);
+
+impl Admit for Noted {
+    type Admitted = (Bounded, Option<String>);
+
+    fn wanted(&self) -> Tokens {
+        Admit::wanted(&self.0)
+    }
+
+    fn note(&mut self, note: &str) {
+        Admit::note(&mut self.0, note);
+        self.1 = Some(note.to_owned());
+    }
+
+    fn admit(self, allowance: Tokens) -> (Self::Admitted, Tokens) {
+        let (result, tokens) = self.0.admit(allowance);
+        ((result, self.1), tokens)
+    }
+}
+
+impl Worker<'_> {
+    /// Admits `answers`, which are to `calls` as far as those go.
+    pub(super) fn admit(&mut self, calls: &[Call], answers: Vec<Answer>) -> Vec<Bounded> {
+        let answers = answers.into_iter().map(|answer| (Noted(answer.pending, None), answer.activity));
+        let (results, notes): (Vec<_>, Vec<_>) = self.ledger.admit_with(answers).into_iter().unzip();
+        for (call, result) in calls.iter().zip(&results) {
+            let (tool, call) = (self.tree.brief(&call.tool, 40), self.describe(call));
+            let ids: Vec<String> =
+                result.cuts().iter().filter_map(|cut| cut.saved.id()).map(Into::into).collect();
+            ids.iter().for_each(|id| self.deeds.saved.push(format!("recall {id}: {call}")));
+            let total_bytes =
+                result.cuts().iter().map(|cut| cut.total_bytes).reduce(|one, other| one + other);
+            let cut = result.truncated().then_some(Cut { total_bytes, ids });
+            self.tell(Event::Result { tool, call, tokens: result.tokens(), cut });
+        }
+        notes.into_iter().flatten().for_each(|text| self.tell(Event::Notice { text }));
+        results
+    }
+
+    /// The tool and the arguments that say what it was called on.
+    pub(super) fn describe(&self, call: &Call) -> String {
+        let named = ["cmd", "job", "id", "task", "pattern", "path", "lines", "symbol"].into_iter();
+        let words = named.filter_map(|name| call.text(name));
+        self.tree.brief(&words.fold(call.tool.clone(), |all, word| format!("{all} {word}")), 160)
+    }
+}

@@ -1,0 +1,132 @@
+//! The `spawn` tool: children, each with a share of the budget and limits no wider than its parent's.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use futures_util::future::BoxFuture;
+use genai::chat::Tool;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tidegate::{Activity, Gate, Limits, Setting, Tokens};
+
+use super::{Answer, Ended, Kit, Worker};
+
+pub(super) const NAME: &str = "spawn";
+
+pub(super) fn definition(limits: &Limits) -> Tool {
+    let description = format!(
+        "Give a task to a child worker and get its report. Spawns of one turn run side by side, {} at most.",
+        limits.max_children
+    );
+    let described = |kind, description| json!({"type": kind, "description": description});
+    let mut write_paths = described("array", "The only files or folders that it may write.");
+    write_paths["items"] = json!({"type": "string"});
+    let properties = json!({
+        "task": described("string", "All that it is told."),
+        "budget": described("integer", "Tokens, out of yours. Default: an equal share."),
+        "write_paths": write_paths,
+        "max_output_tokens": described("integer", "Cap on each of its results and on its report."),
+    });
+    let schema = json!({"type": "object", "properties": properties, "required": ["task"]});
+    Tool::new(NAME).with_description(description).with_schema(schema)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    task: String,
+    budget: Option<Value>,
+    write_paths: Option<Vec<String>>,
+    max_output_tokens: Option<Value>,
+}
+
+/// A number, or text such as `50k`.
+fn tokens(name: &str, value: Option<Value>) -> Result<Option<Tokens>, String> {
+    let read = |value: Value| Tokens::read(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    value.map(|value| read(value).ok_or(format!("{name} must be {}", Tokens::FORM))).transpose()
+}
+
+/// A child that has ended.
+pub(super) struct Returned {
+    name: String,
+    gate: Gate,
+    ended: Ended,
+}
+
+impl<'a> Worker<'a> {
+    /// Funds a child, one of `among` that this turn has still to start, or says why not.
+    pub(super) fn spawn(
+        &mut self,
+        arguments: &Value,
+        among: usize,
+    ) -> Result<BoxFuture<'a, Returned>, String> {
+        let (tree, own) = (self.tree, self.kit.gate.limits());
+        if !self.kit.may_spawn {
+            return Err(format!("max_depth is {}", own.max_depth));
+        }
+        let Arguments { task, budget, write_paths, max_output_tokens } =
+            Arguments::deserialize(arguments).map_err(|error| tree.brief(&error.to_string(), 200))?;
+        if task.trim().is_empty() {
+            return Err("the task is empty".to_owned());
+        }
+        let limits = Limits { budget: tokens("budget", budget)?, ..own.clone() };
+        let mut rights = self.kit.rights.clone();
+        if let Some(asked) = tokens("max_output_tokens", max_output_tokens)? {
+            rights.cap = Some(own.granted(Some(asked)));
+        }
+        let named = write_paths.map(|paths| self.narrow(&paths)).transpose()?;
+        if let Some(named) = &named {
+            rights.allow.write &= !named.is_empty();
+            rights.scope = Some(named.clone());
+        }
+        let free = own.max_children.saturating_sub(tree.children.load(Ordering::Relaxed));
+        if free == 0 {
+            return Err(format!("max_children is {}, and that many are running", own.max_children));
+        }
+
+        let name = format!("{}.{}", self.kit.name, self.spawned + 1);
+        let kit = Kit::new(tree.agent, name.clone(), rights);
+        let gate = kit.gate.clone();
+        let ledger = self.ledger.spawn(&limits, &kit.opening(&task), among.min(free));
+        let ledger = ledger.map_err(|error| error.to_string())?;
+        self.spawned += 1;
+        tree.children.fetch_add(1, Ordering::Relaxed);
+        for path in named.into_iter().flatten() {
+            // If the file is taken, the child is told when it writes. A claim on a folder binds nothing.
+            let _ = tree.claims().claim(&name, tree.agent.show(&path));
+        }
+        let work = Worker::new(tree, kit, ledger, &task).run();
+        Ok(Box::pin(async move {
+            let ended = work.await;
+            tree.children.fetch_sub(1, Ordering::Relaxed);
+            Returned { name, gate, ended }
+        }))
+    }
+
+    fn narrow(&self, paths: &[String]) -> Result<Vec<PathBuf>, String> {
+        let resolve = |path: &String| {
+            let shown = self.tree.brief(path, 100);
+            if path.contains('*') {
+                return Err(format!("write_paths takes files and folders, not a pattern such as `{shown}`"));
+            }
+            let resolved = self.tree.agent.roots.resolve(path).filter(|path| self.kit.rights.may_write(path));
+            resolved.ok_or_else(|| format!("`{shown}` is outside what you may write"))
+        };
+        paths.iter().map(resolve).collect()
+    }
+
+    /// Closes a child's account, and makes its report a result under its own cap.
+    pub(super) fn join(&mut self, Returned { name, gate, ended }: Returned) -> Answer {
+        let Ended { outcome, ledger, deeds } = ended;
+        let (status, spent, files) = (outcome.status, outcome.tokens_spent, deeds.files());
+        let text =
+            format!("[worker {name}: {status} | {spent} tokens | changed: {files}]\n{}", outcome.report);
+        let mut answer = Answer::new(gate.capture(text));
+        if !deeds.files.is_empty() {
+            answer.activity = Activity::Changed;
+        }
+        self.ledger.join(ledger);
+        self.deeds.absorb(deeds);
+        answer
+    }
+}

@@ -1,0 +1,11 @@
+//! Workers against scripted models on loopback, with real tools and files. Most tests run over all four APIs.
+
+mod budgets;
+mod children;
+#[path = "../../examples/incident/scenario.rs"]
+mod incident;
+mod logs;
+mod providers;
+mod rig;
+mod stopping;
+mod window;

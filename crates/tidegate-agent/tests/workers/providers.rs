@@ -1,0 +1,178 @@
+//! What goes over the wire, and what is done when a provider fails. The scripted server itself refuses any
+//! history in which a call lacks its result or reasoning has not come back.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tidegate::{Limits, Tokens};
+use tidegate_agent::scripted::Step;
+use tidegate_agent::{Api, Status};
+
+use crate::rig::{KEY, Rig};
+
+/// Plays `steps` in order, whatever the history, and then says "Done."
+fn in_order(api: Api, limits: Limits, steps: Vec<Step>) -> Rig {
+    let next = AtomicUsize::new(0);
+    Rig::new(api, limits, move |_| {
+        steps.get(next.fetch_add(1, Ordering::SeqCst)).cloned().unwrap_or(Step::say("Done."))
+    })
+}
+
+fn list() -> Step {
+    Step::call("list", json!({"path": "."}))
+}
+
+fn at_once(status: u16) -> Step {
+    Step::Raw { status, headers: "retry-after: 0\r\n".into(), body: "busy".into() }
+}
+
+#[test]
+fn each_request_extends_the_one_before() {
+    for api in Api::ALL {
+        let rig = in_order(api, Limits::default(), vec![list(); 4]);
+        assert_eq!(rig.run("Look.").report, "Done.", "{api}");
+        let requests = rig.server.requests();
+        let history = |body: &Value| {
+            let key = ["messages", "input", "contents"].into_iter().find(|key| body[key].is_array()).unwrap();
+            let text = body[key].to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+            format!("{}{}", body["tools"], text.trim_end_matches(']'))
+        };
+        assert!(
+            requests.windows(2).all(|pair| history(&pair[1].body).starts_with(&history(&pair[0].body))),
+            "{api}"
+        );
+        assert!(requests.iter().all(|request| request.key == KEY && request.max_reply == Tokens(16_000)));
+    }
+}
+
+#[test]
+fn prompt_caching_is_asked_for() {
+    let last = |api| {
+        let rig = in_order(api, Limits::default(), vec![list(); 4]);
+        rig.run("Look.");
+        rig.server.requests().pop().unwrap().body
+    };
+    let body = last(Api::Anthropic);
+    assert_eq!(body.to_string().matches("cache_control").count(), 4);
+    assert_eq!(body["messages"][8]["content"][0]["cache_control"]["type"], "ephemeral");
+    let body = last(Api::OpenAiResponses);
+    assert!(
+        body["prompt_cache_key"].is_string() && body["store"] == false && body["tools"][0]["strict"] == false
+    );
+}
+
+#[test]
+fn what_the_model_is_told_at_the_start() {
+    let rig = in_order(Api::OpenAiResponses, crate::rig::budget(500_000), Vec::new());
+    rig.run("Look.");
+    let body = rig.server.requests().pop().unwrap().body;
+    let spawn = body["tools"].as_array().unwrap().last().unwrap();
+    let system = body["instructions"].as_str().unwrap().replace(rig.folder().to_str().unwrap(), "FOLDER");
+    insta::assert_snapshot!(format!("{system}\n\n{spawn:#}"));
+}
+
+#[test]
+fn passing_failures_are_retried_after_the_wait_that_was_asked_for() {
+    for api in Api::ALL {
+        let wait = Step::Raw { status: 429, headers: "retry-after: 0.7\r\n".into(), body: "{}".into() };
+        let rig = in_order(api, Limits::default(), vec![wait, at_once(529), list(), at_once(500)]);
+        let outcome = rig.run("Look.");
+        assert_eq!((outcome.status, outcome.tokens_spent), (Status::Completed, rig.server.billed()), "{api}");
+        let requests = rig.server.requests();
+        assert!(requests[1].received - requests[0].received >= Duration::from_millis(700), "{api}");
+    }
+}
+
+#[test]
+fn retries_end_at_max_retries() {
+    let rig = in_order(Api::Gemini, Limits { max_retries: 2, ..Limits::default() }, vec![at_once(503); 9]);
+    let outcome = rig.run("Look.");
+    assert_eq!((outcome.status, rig.server.requests().len()), (Status::Failed, 3));
+    assert!(outcome.report.contains("HTTP 503: busy"), "{}", outcome.report);
+}
+
+#[test]
+fn a_stalled_or_garbled_answer_is_charged_and_tried_again() {
+    let junk = |body: &str| Step::Raw { status: 200, headers: String::new(), body: body.into() };
+    let limits = Limits { request_timeout: Duration::from_secs(1), ..Limits::default() };
+    std::thread::scope(|scope| {
+        for api in Api::ALL {
+            let rig =
+                in_order(api, limits.clone(), vec![Step::Stall, list(), junk("<html>"), list(), junk("{}")]);
+            scope.spawn(move || {
+                let outcome = rig.run("Look.");
+                assert_eq!(outcome.report, "Done.", "{api}");
+                assert!(outcome.tokens_spent > rig.server.billed() + rig.server.requests()[0].input, "{api}");
+            });
+        }
+    });
+}
+
+#[test]
+fn a_refused_key_is_not_retried_or_repeated() {
+    let rig = in_order(Api::Anthropic, Limits::default(), vec![Step::error(401, &format!("Bad key {KEY}"))]);
+    let outcome = rig.run("Look.");
+    assert_eq!((outcome.status, rig.server.requests().len()), (Status::Failed, 1));
+    assert!(outcome.report.contains("HTTP 401: Bad key [key]"), "{}", outcome.report);
+    assert!(!format!("{outcome:?}{:?}", rig.records()).contains(KEY));
+}
+
+#[test]
+fn a_model_without_reasoning_is_not_asked_for_it_again() {
+    let refusal = Step::error(400, "Encrypted content is not supported with this model.");
+    let rig = in_order(Api::OpenAiResponses, Limits::default(), vec![refusal]);
+    assert_eq!(rig.run("Look.").report, "Done.");
+    assert!(rig.server.requests()[1].body["include"].is_null());
+}
+
+#[test]
+fn a_call_that_was_cut_at_the_replys_bound_is_not_run() {
+    for api in Api::ALL {
+        let write = Step::call("write", json!({"path": "a", "content": " word".repeat(3000)}));
+        let rig = in_order(api, Limits { max_reply_tokens: Tokens(1024), ..Limits::default() }, vec![write]);
+        let outcome = rig.run("Write.");
+        assert_eq!((outcome.status, outcome.tokens_spent), (Status::Completed, rig.server.billed()), "{api}");
+        assert!(!rig.folder().join("a").exists());
+        let told = "Your reply was cut at 1,024 tokens, and this part was lost. Say less, or do it in smaller steps.";
+        assert!(rig.server.requests()[1].body.to_string().contains(told), "{api}");
+    }
+}
+
+#[test]
+fn a_model_that_says_nothing_has_not_completed() {
+    for api in Api::ALL {
+        let rig = Rig::new(api, Limits::default(), |_| Step::say(""));
+        let outcome = rig.run("Speak.");
+        assert_eq!(outcome.status, Status::Failed, "{api}");
+        assert!(outcome.report.contains("empty or cut off"), "{api}: {}", outcome.report);
+    }
+}
+
+#[test]
+fn bad_calls_get_one_result_each() {
+    for api in Api::ALL {
+        let calls =
+            [("fly", json!({})), ("read", json!({"path": 7})), ("read", json!([1])), ("write", json!({}))];
+        let step = Step::Calls(calls.map(|(tool, arguments)| (tool.to_owned(), arguments)).into());
+        let rig = Rig::once(api, Limits::default(), step);
+        assert_eq!(rig.run("Err.").status, Status::Completed, "{api}");
+        let results = rig.results();
+        assert!(results.len() == 4 && results[0].contains("fly"), "{results:?}");
+        assert_eq!(results[2], "Not run: the arguments were not a JSON object.");
+    }
+}
+
+#[test]
+fn calls_after_a_write_see_it() {
+    let calls = vec![
+        ("write".into(), json!({"path": "a", "content": "one"})),
+        ("exec".into(), json!({"cmd": "sleep 0.1; cat a"})),
+        ("edit".into(), json!({"path": "a", "old": "one", "new": "two"})),
+        ("read".into(), json!({"path": "a"})),
+    ];
+    let rig = Rig::once(Api::OpenAiChat, Limits::default(), Step::Calls(calls));
+    rig.run("In order.");
+    let results = rig.results();
+    assert!(results[1].contains("one") && results[3].contains("two"), "{results:?}");
+}
