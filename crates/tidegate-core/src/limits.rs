@@ -157,7 +157,7 @@ limits! {
     /// The files that one `search` or `list` may find.
     max_files: usize = 250_000, at least 1;
     /// A file that `edit` changes.
-    max_edit_bytes: Bytes = Bytes(32 * MIB);
+    max_edit_bytes: Bytes = Bytes(16 * MIB);
     /// One MCP message.
     max_message_bytes: Bytes = Bytes(64 * MIB), at least Bytes(KIB);
     /// Whose tokens are counted: o200k (exact), or claude or gemini (upper estimates).

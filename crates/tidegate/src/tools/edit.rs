@@ -1,5 +1,6 @@
 //! `edit`: replaces text that occurs exactly once.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use schemars::JsonSchema;
@@ -93,23 +94,26 @@ fn difference<'a>(old: &'a str, new: &'a str) -> (&'a str, &'a str, &'a str) {
 }
 
 /// A file's bytes with each CRLF as LF, which is how `read` shows them.
-struct Text {
+struct Text<'a> {
     form: Form,
-    bytes: Vec<u8>,
+    bytes: Cow<'a, [u8]>,
     /// The LFs that lost a CR.
     crlfs: Vec<usize>,
 }
 
-impl Text {
-    fn new(form: Form, body: &[u8]) -> Self {
-        let (mut bytes, mut crlfs, mut copied) = (Vec::with_capacity(body.len()), Vec::new(), 0);
+impl<'a> Text<'a> {
+    fn new(form: Form, body: &'a [u8]) -> Self {
+        let (mut bytes, mut crlfs, mut copied) = (Vec::new(), Vec::new(), 0);
         for at in form.find(body, "\r\n") {
             bytes.extend_from_slice(&body[copied..at]);
             crlfs.push(bytes.len());
             copied = at + form.unit();
         }
+        if crlfs.is_empty() {
+            return Self { form, bytes: body.into(), crlfs };
+        }
         bytes.extend_from_slice(&body[copied..]);
-        Self { form, bytes, crlfs }
+        Self { form, bytes: bytes.into(), crlfs }
     }
 
     /// Where `at` is in the file.

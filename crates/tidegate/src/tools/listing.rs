@@ -1,10 +1,11 @@
 //! The result of `search` or `list`, at any size.
 
+use std::io::{BufWriter, Write};
 use std::sync::OnceLock;
 
 use super::Context;
 use super::spread::{Spread, counted};
-use crate::{Draw, Gate, Grouped, NOTICE_START, Page, Room, Saved};
+use crate::{Draw, Gate, Grouped, NOTICE_START, Page, Room, Saved, Stream};
 
 pub(super) struct Listing {
     gate: Gate,
@@ -28,7 +29,10 @@ impl Listing {
             return format!("too many to save: {NARROW}");
         }
         let offer = |id: &str| self.gate.recalls_by().call(id, &[("grep", "RE")]);
-        match self.gate.save(self.spread.rows().flatten().collect::<String>()) {
+        let mut recorder = BufWriter::with_capacity(256 << 10, self.gate.record());
+        // A recorder takes every write.
+        let _ = self.spread.rows().flatten().try_for_each(|part| recorder.write_all(part.as_bytes()));
+        match recorder.into_inner().map_or(Saved::Nothing, |recorder| recorder.finish().save(Stream::Stdout)) {
             Saved::Whole(id) => offer(&id),
             Saved::Partial(id) => format!("only partly saved | {}", offer(&id)),
             Saved::Nothing => format!("nothing was saved: {NARROW}"),

@@ -6,7 +6,7 @@ use super::error::{ToolError, brief, quoted};
 use crate::Bytes;
 
 const LONGEST: Bytes = Bytes(64 << 10);
-const LARGEST_COMPILED: usize = 4 << 20;
+const LARGEST_COMPILED: usize = 10 << 20;
 
 /// Runs `build`, given the most bytes that the compiled pattern may take. `name` is the argument's.
 pub(super) fn compile<T, E: Display>(

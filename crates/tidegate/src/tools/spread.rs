@@ -68,7 +68,7 @@ impl Spread {
         self.entries.iter().flat_map(|entry| entry.rows.split_inclusive('\n').map(|row| [&*entry.path, row]))
     }
 
-    /// At most `room` rows, markers included.
+    /// At most `room` rows, besides the markers that count the rest of a file.
     pub fn draw(&self, room: u64) -> Drawing {
         let mut drawing = Drawing::default();
         self.folder(0..self.entries.len(), 0, room.max(1), &mut drawing);
@@ -121,17 +121,17 @@ impl Spread {
     }
 
     fn file(&self, entry: &Entry, room: u64, drawing: &mut Drawing) {
-        let room = if entry.total <= room { room } else { room - 1 };
         let mut shown = 0;
         for row in entry.rows.split_inclusive('\n').take(room as usize) {
             drawing.text.extend([&*entry.path, row]);
             shown += 1;
         }
         drawing.shown += shown;
-        if shown < entry.total {
-            let rest = counted(entry.total - shown, self.noun.unwrap_or("file"));
-            let _ = writeln!(drawing.text, "[... {rest} of {} omitted]", entry.path);
-        }
+        let _ = match (shown, entry.total - shown) {
+            (_, 0) => Ok(()),
+            (0, all) => writeln!(drawing.text, "[... {} of {} omitted]", counted(all, self.noun.unwrap_or("file")), entry.path),
+            (_, rest) => writeln!(drawing.text, "[... {} more omitted]", Grouped(rest)),
+        };
     }
 }
 

@@ -189,9 +189,7 @@ fn collect(grammar: &Grammar, tree: &Tree, source: &str, first_line: u64) -> Vec
             _ => {}
         }
         level.previous_row = Some(last);
-        // Most nodes lie on one line of some body, where no definition worth listing does.
-        let worth_entering = row < last || !level.local || node.byte_range().len() > 200;
-        if worth_entering && cursor.goto_first_child() {
+        if cursor.goto_first_child() {
             outer.push(std::mem::replace(&mut level, inner));
             continue;
         }
