@@ -5,6 +5,7 @@
 mod bench;
 mod gate;
 mod inputs;
+mod tools;
 mod workers;
 
 use bench::Bench;
@@ -15,6 +16,9 @@ const GROUPS: &[Group] = &[
     ("start", gate::start),
     ("gigabyte", gate::gigabyte),
     ("anything", gate::anything),
+    ("mcp", tools::mcp),
+    ("search", tools::search),
+    ("read", tools::read),
     ("turn", workers::turn),
     ("children", workers::children),
 ];

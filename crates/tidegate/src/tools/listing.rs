@@ -32,7 +32,8 @@ impl Listing {
         let mut recorder = BufWriter::with_capacity(256 << 10, self.gate.record());
         // A recorder takes every write.
         let _ = self.spread.rows().flatten().try_for_each(|part| recorder.write_all(part.as_bytes()));
-        match recorder.into_inner().map_or(Saved::Nothing, |recorder| recorder.finish().save(Stream::Stdout)) {
+        match recorder.into_inner().map_or(Saved::Nothing, |recorder| recorder.finish().save(Stream::Stdout))
+        {
             Saved::Whole(id) => offer(&id),
             Saved::Partial(id) => format!("only partly saved | {}", offer(&id)),
             Saved::Nothing => format!("nothing was saved: {NARROW}"),

@@ -129,7 +129,12 @@ impl Spread {
         drawing.shown += shown;
         let _ = match (shown, entry.total - shown) {
             (_, 0) => Ok(()),
-            (0, all) => writeln!(drawing.text, "[... {} of {} omitted]", counted(all, self.noun.unwrap_or("file")), entry.path),
+            (0, all) => writeln!(
+                drawing.text,
+                "[... {} of {} omitted]",
+                counted(all, self.noun.unwrap_or("file")),
+                entry.path
+            ),
             (_, rest) => writeln!(drawing.text, "[... {} more omitted]", Grouped(rest)),
         };
     }

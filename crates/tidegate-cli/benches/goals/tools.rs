@@ -1,0 +1,91 @@
+//! The tools, on the command line and over MCP.
+
+#[path = "../../tests/tools/session.rs"]
+mod session;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::bench::{Bench, figure, goal, medians, ms, succeed};
+use crate::inputs;
+use session::Session;
+
+pub fn mcp(bench: &Bench) {
+    std::fs::create_dir(bench.folder().join("src")).unwrap();
+    std::fs::write(bench.folder().join("src/a.rs"), "fn main() {\n    println!(\"hello\");\n}\n".repeat(10))
+        .unwrap();
+    let open = || Session::open(bench.tidegate(&["mcp", "--allow", "exec,write"]), "bench", "2025-11-25").0;
+    let [start] = medians(50, || (), |_| drop(open()));
+    figure("start, handshake and exit", ms(start), "ms");
+    let mut session = open();
+    for (tool, arguments, most) in [
+        ("read", json!({"path": "src/a.rs"}), Some(1.0)),
+        ("search", json!({"pattern": "hello", "path": "src"}), Some(1.0)),
+        ("list", json!({"path": "src"}), Some(1.0)),
+        ("exec", json!({"cmd": "true"}), Some(3.0)),
+        ("write", json!({"path": "b.txt", "content": "hello\n"}), None),
+    ] {
+        let [time] = medians(500, || (), |_| drop(session.call(tool, &arguments)));
+        match most {
+            Some(most) => goal(&format!("a small {tool}"), ms(time), most, "ms"),
+            None => figure(&format!("a small {tool}, synced to disk"), ms(time), "ms"),
+        }
+    }
+}
+
+/// `$TIDEGATE_BENCH_TREE`, else the sources of the crates that cargo has fetched.
+fn tree() -> PathBuf {
+    let cargo = || {
+        std::env::var_os("CARGO_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap().join(".cargo"), PathBuf::from)
+    };
+    std::env::var_os("TIDEGATE_BENCH_TREE").map_or_else(|| cargo().join("registry/src"), PathBuf::from)
+}
+
+/// Needs ripgrep, which is given the same files to search.
+pub fn search(bench: &Bench) {
+    let tree = tree();
+    let jobs: [(&[&str], &[&str]); 5] = [
+        (&["-n", "fn set_permissions"], &["search", "fn set_permissions"]),
+        (&["-n", r"(?i)todo\(\w+\)"], &["search", r"(?i)todo\(\w+\)"]),
+        (&["-n", r"unsafe impl"], &["search", r"unsafe impl"]),
+        (&["-n", "self"], &["search", "self"]),
+        (&["--files"], &["list"]),
+    ];
+    for (theirs, ours) in jobs {
+        let mut commands = [bench.command("rg"), bench.tidegate(ours)];
+        commands[0].args(["--hidden", "--no-require-git", "--glob", "!.git"]).args(theirs);
+        commands.iter_mut().for_each(|command| _ = command.arg(".").current_dir(&tree));
+        let [rg, tidegate] = medians(7, || (), |which| succeed(&mut commands[which]));
+        figure(&format!("rg {}", theirs.join(" ")), ms(rg), "ms");
+        goal(&format!("  {} against it", ours[0]), ms(tidegate) / ms(rg), 1.25, "x");
+    }
+    goal(
+        "search self: memory",
+        bench.peak_mb(&format!("$TIDEGATE search self '{}'", tree.display())),
+        32.0,
+        "MB",
+    );
+}
+
+/// Outlines this project's own sources, joined.
+pub fn read(bench: &Bench) {
+    let crates = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    let all = "find . -name '*.rs' | sort | xargs cat";
+    succeed(
+        bench
+            .shell(&format!("for _ in 1 2 3; do {all}; done | head -c 542000 >\"$HOME/big.rs\""))
+            .current_dir(crates),
+    );
+    let [outline] = medians(15, || (), |_| succeed(&mut bench.tidegate(&["read", "big.rs"])));
+    goal("outline of 542 KB", ms(outline), 150.0, "ms");
+    goal("  memory", bench.peak_mb("$TIDEGATE read big.rs"), 32.0, "MB");
+
+    inputs::write(&bench.folder().join("log"), 500_000_000, "", inputs::plain);
+    let texts = ["wc -l log", "$TIDEGATE read log --lines 9000000:9000050"];
+    let [count, read] = medians(3, || (), |which| succeed(&mut bench.shell(texts[which])));
+    figure("500 MB: wc -l", ms(count), "ms");
+    figure("500 MB: read of 50 late lines, with the total", ms(read), "ms");
+    goal("  memory", bench.peak_mb(texts[1]), 32.0, "MB");
+}
