@@ -18,6 +18,10 @@ pub fn mcp(bench: &Bench) {
     let open = || Session::open(bench.tidegate(&["mcp", "--allow", "exec,write"]), "bench", "2025-11-25").0;
     let [start] = medians(50, || (), |_| drop(open()));
     figure("start, handshake and exit", ms(start), "ms");
+    let mut bash = bench.command("/bin/bash");
+    bash.args(["-c", "true"]);
+    let [bare] = medians(500, || (), |_| succeed(&mut bash));
+    figure("bash -c true", ms(bare), "ms");
     let mut session = open();
     for (tool, arguments, most) in [
         ("read", json!({"path": "src/a.rs"}), Some(1.0)),
@@ -75,7 +79,7 @@ pub fn read(bench: &Bench) {
     let all = "find . -name '*.rs' | sort | xargs cat";
     succeed(
         bench
-            .shell(&format!("for _ in 1 2 3; do {all}; done | head -c 542000 >\"$HOME/big.rs\""))
+            .shell(&format!("for _ in 1 2 3; do {all}; done >\"$HOME/all\"; head -c 542000 \"$HOME/all\" >\"$HOME/big.rs\""))
             .current_dir(crates),
     );
     let [outline] = medians(15, || (), |_| succeed(&mut bench.tidegate(&["read", "big.rs"])));

@@ -11,6 +11,10 @@ use super::error::{ToolError, brief, quoted};
 use super::roots::Place;
 use crate::Grouped;
 
+/// A tree below both of these is done before threads would have started and stopped.
+const FEW_ENTRIES: usize = 200;
+const FEW_BYTES: u64 = 4 << 20;
+
 /// The paths that a walk could not look at.
 #[derive(Default)]
 pub(super) struct Skipped(Mutex<(u64, String)>);
@@ -58,18 +62,26 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
         let unwanted = if excludes { ignored.any(|ignored| ignored) } else { ignored.all(|ignored| ignored) };
         !unwanted && ![".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
     });
-    builder.build_parallel().run(|| {
+    let step = |visit: &mut V, entry: Result<DirEntry, ignore::Error>| {
+        match entry {
+            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
+            Ok(entry) if visit(&entry) && kept.fetch_add(1, Relaxed) >= most => return WalkState::Quit,
+            Err(error) if error.is_io() => skipped.add(error.to_string()),
+            _ => {}
+        }
+        if context.cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+    };
+    let first: Vec<_> = builder.build().take(FEW_ENTRIES).collect();
+    let size = |entry: &DirEntry| entry.metadata().map_or(0, |metadata| metadata.len());
+    if first.len() < FEW_ENTRIES && first.iter().flatten().map(size).sum::<u64>() < FEW_BYTES {
         let mut visit = visitor();
-        Box::new(move |entry| {
-            match entry {
-                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
-                Ok(entry) if visit(&entry) && kept.fetch_add(1, Relaxed) >= most => return WalkState::Quit,
-                Err(error) if error.is_io() => skipped.add(error.to_string()),
-                _ => {}
-            }
-            if context.cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
-        })
-    });
+        first.into_iter().find_map(|entry| (step(&mut visit, entry) == WalkState::Quit).then_some(()));
+    } else {
+        builder.build_parallel().run(|| {
+            let mut visit = visitor();
+            Box::new(move |entry| step(&mut visit, entry))
+        });
+    }
     if context.cancel.is_cancelled() {
         return Err(ToolError::cancelled());
     }

@@ -1,12 +1,14 @@
 //! Finds the definitions of source code with tree-sitter.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::Symbol;
 use super::grammars::{Candidate, Grammar};
+use crate::tools::lock;
 
 /// A syntax tree takes some thirty times the room of its source, so a file is parsed in pieces of about
 /// this size where it can be.
@@ -17,64 +19,77 @@ const DEEPEST: usize = 32;
 
 type GiveUp<'a> = &'a (dyn Fn() -> bool + Sync);
 
+/// Some lines of a file.
+struct Piece {
+    bytes: Range<usize>,
+    first_line: u64,
+}
+
 pub(super) fn symbols(grammar: &Grammar, text: &str, give_up: GiveUp) -> Option<Vec<Symbol>> {
-    let pieces = pieces(text);
-    // A piece with a syntax error may have been cut inside a string or block. So only the pieces before the
-    // first such one count, and the rest of the file is parsed as a whole.
-    let (next, sound) = (AtomicUsize::new(0), AtomicUsize::new(pieces.len()));
-    let work = || {
-        let mut done = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Relaxed);
-            if index >= sound.load(Relaxed) {
-                return done;
+    let (mut pieces, mut symbols, mut retried) = (pieces(text), Vec::new(), false);
+    loop {
+        let sound = sound_pieces(grammar, text, &pieces, give_up);
+        pieces.drain(..sound.len());
+        retried &= sound.is_empty();
+        symbols.extend(sound.into_iter().flatten());
+        match pieces.len() {
+            0 => return Some(symbols),
+            1 => return None,
+            // A piece with a syntax error may have been cut inside a string or block. It is joined to the
+            // next one, and if that is no cure, to all the rest.
+            left => {
+                let last = if retried { left - 1 } else { 1 };
+                pieces[0].bytes.end = pieces[last].bytes.end;
+                pieces.drain(1..=last);
+                retried = true;
             }
-            let source = &text[pieces[index].0.clone()];
+        }
+    }
+}
+
+/// The symbols of each piece before the first one that has a syntax error. The last piece may have any.
+fn sound_pieces(grammar: &Grammar, text: &str, pieces: &[Piece], give_up: GiveUp) -> Vec<Vec<Symbol>> {
+    let (next, sound) = (AtomicUsize::new(0), AtomicUsize::new(pieces.len()));
+    let done = Mutex::new(vec![Vec::new(); pieces.len()]);
+    let work = || {
+        while let index = next.fetch_add(1, Relaxed)
+            && index < sound.load(Relaxed)
+        {
+            let source = &text[pieces[index].bytes.clone()];
             match parse(grammar, source, &|| give_up() || index > sound.load(Relaxed)) {
                 Some(tree) if index + 1 == pieces.len() || !tree.root_node().has_error() => {
-                    done.push((index, collect(grammar, &tree, source, pieces[index].1)));
+                    let symbols = collect(grammar, &tree, source, pieces[index].first_line);
+                    lock(&done)[index] = symbols;
                 }
                 _ => _ = sound.fetch_min(index, Relaxed),
             }
         }
     };
-    let mut done = std::thread::scope(|scope| {
-        let threads = match pieces.len() {
-            1 => 1,
-            many => std::thread::available_parallelism().map_or(1, usize::from).min(THREADS).min(many),
-        };
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut done = work();
-        for helper in helpers {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    std::thread::scope(|scope| {
+        if pieces.len() > 1 {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            (1..cores.min(THREADS)).for_each(|_| drop(scope.spawn(work)));
         }
-        done
+        work();
     });
-    let sound = sound.into_inner();
-    done.sort_by_key(|(index, _)| *index);
-    let mut symbols: Vec<_> = done.into_iter().take(sound).flat_map(|(_, symbols)| symbols).collect();
-    if let Some((piece, line)) = pieces.get(sound) {
-        let rest = &text[piece.start..];
-        symbols.extend(collect(grammar, &parse(grammar, rest, give_up)?, rest, *line));
-    }
-    Some(symbols)
+    lock(&done).drain(..sound.into_inner()).collect()
 }
 
-/// Splits `text` where a line that is not indented follows a blank one. Each piece has its first line's number.
-fn pieces(text: &str) -> Vec<(Range<usize>, u64)> {
+/// Splits `text` where a line that is not indented follows a blank one.
+fn pieces(text: &str) -> Vec<Piece> {
     let bytes = text.as_bytes();
-    let (mut pieces, mut start, mut first) = (Vec::new(), 0, 1);
+    let (mut pieces, mut start, mut first_line) = (Vec::new(), 0, 1);
     for (newline, line) in memchr::memchr_iter(b'\n', bytes).zip(2..) {
         let (before, after) = bytes.split_at(newline + 1);
         if before.len() - start >= PIECE
             && (before.ends_with(b"\n\n") || before.ends_with(b"\n\r\n"))
             && after.first().is_some_and(|byte| byte.is_ascii_alphabetic() || b"/@".contains(byte))
         {
-            pieces.push((start..before.len(), first));
-            (start, first) = (before.len(), line);
+            pieces.push(Piece { bytes: start..before.len(), first_line });
+            (start, first_line) = (before.len(), line);
         }
     }
-    pieces.push((start..text.len(), first));
+    pieces.push(Piece { bytes: start..text.len(), first_line });
     pieces
 }
 
