@@ -14,6 +14,9 @@ use super::jobs::{Job, News};
 use super::{Context, Fact, Reply, pattern};
 use crate::{Command, Limits, Reason, Setting, Stdin};
 
+/// By then the guard runs that ends a command if we are killed, so no job is announced without one.
+const LEAST_YIELD: Duration = Duration::from_millis(100);
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Exec {
@@ -59,11 +62,8 @@ impl Tool for Exec {
         let command = Command::shell(&self.cmd).dir(folder.real).stdin(stdin);
         let job =
             context.jobs.start(context.hidden.iter().fold(command, Command::env_remove), context.gate)?;
-        job.wait(
-            self.yield_time_ms.map_or(context.gate.limits().yield_time, Duration::from_millis),
-            None,
-            context.cancel,
-        );
+        let most = self.yield_time_ms.map_or(context.gate.limits().yield_time, Duration::from_millis);
+        job.wait(most.max(LEAST_YIELD), None, context.cancel);
         if context.cancel.is_cancelled() {
             job.kill();
         }

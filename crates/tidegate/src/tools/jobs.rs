@@ -1,7 +1,7 @@
 //! Commands that may outlast the call that started them.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
@@ -38,7 +38,7 @@ impl Jobs {
         }
         all.push(job.clone());
         drop(all);
-        job.spawn(command, gate.limits().clone()).map_err(|error| {
+        job.spawn(&command, gate.limits()).map_err(|error| {
             self.forget(&job);
             job.end(Outcome::exited(error.exit_code()));
             match error {
@@ -152,20 +152,12 @@ impl Job {
         }
     }
 
-    /// The thread that supervises the command also starts it: on Linux a command dies with that thread.
-    fn spawn(self: &Arc<Self>, command: Command, limits: Limits) -> Result<(), RunError> {
-        let (job, (tell, told)) = (self.clone(), mpsc::channel());
-        std::thread::Builder::new().name("tidegate-job".into()).spawn(move || {
-            match command.spawn(&limits) {
-                Err(error) => drop(tell.send(Err(error))),
-                Ok(mut running) => {
-                    running.take_keyboard().map(|keyboard| job.keyboard.set(keyboard));
-                    let _ = tell.send(Ok(()));
-                    job.end(running.supervise(&job.stop, &mut &*job));
-                }
-            }
-        })?;
-        told.recv().map_err(std::io::Error::other)?
+    fn spawn(self: &Arc<Self>, command: &Command, limits: &Limits) -> Result<(), RunError> {
+        let (job, mut running) = (self.clone(), command.spawn(limits)?);
+        running.take_keyboard().map(|keyboard| self.keyboard.set(keyboard));
+        let supervise = move || job.end(running.supervise(&job.stop, &mut &*job));
+        std::thread::Builder::new().name("tidegate-job".into()).spawn(supervise)?;
+        Ok(())
     }
 
     fn end(&self, outcome: Outcome) {
