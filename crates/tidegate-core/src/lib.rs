@@ -21,6 +21,8 @@
 mod capture;
 mod claims;
 mod clean;
+#[doc(hidden)]
+pub mod fit;
 mod ledger;
 mod limits;
 mod render;
@@ -37,5 +39,6 @@ pub use limits::{Limit, LimitError, Limits};
 pub use render::{
     Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream,
 };
+pub use shape::{Pointer, PointerError};
 pub use tokens::{CountTokens, Tokenizer};
 pub use units::{Bytes, Grouped, Setting, Share, Tokens};

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::Bytes;
+use crate::render::Offer;
 use crate::shape::Shape;
 
 type Analyse = Box<dyn FnOnce() -> Shape + Send>;
@@ -12,12 +13,19 @@ pub struct Excerpt {
     total_bytes: Bytes,
     total_lines: u64,
     whole: Option<String>,
+    pub(crate) offer: Offer,
     shape: LazyLock<Box<Shape>, Box<dyn FnOnce() -> Box<Shape> + Send>>,
 }
 
 impl Excerpt {
     pub(super) fn new(total_bytes: Bytes, total_lines: u64, whole: Option<String>, analyse: Analyse) -> Self {
-        Self { total_bytes, total_lines, whole, shape: LazyLock::new(Box::new(|| Box::new(analyse()))) }
+        Self {
+            total_bytes,
+            total_lines,
+            whole,
+            offer: Offer::new(),
+            shape: LazyLock::new(Box::new(|| Box::new(analyse()))),
+        }
     }
 
     /// The raw bytes of the whole stream.
@@ -33,6 +41,15 @@ impl Excerpt {
     /// The whole text, if cleaning lost nothing but escape sequences and it is within the byte limit.
     pub fn whole(&self) -> Option<&str> {
         self.whole.as_deref()
+    }
+
+    /// Has the notice offer these selectors of recall, each a name and a value, in place of the usual ones.
+    pub fn offering(self, selectors: Vec<(&'static str, String)>) -> Self {
+        Self { offer: selectors, ..self }
+    }
+
+    pub(crate) fn shape_mut(&mut self) -> &mut Shape {
+        &mut self.shape
     }
 
     pub(crate) fn shape(&self) -> &Shape {

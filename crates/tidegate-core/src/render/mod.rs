@@ -10,6 +10,7 @@ pub(crate) use notice::Offer;
 pub use notice::{RecallBy, Saved};
 use notice::{Wording, notice};
 pub use room::Room;
+pub(crate) use room::largest;
 pub(crate) use sheet::{Body, GAP_MARKER, Place, Sheet};
 
 use crate::{Bytes, Capture, Excerpt, Limits, Tokens, clean};

@@ -66,12 +66,8 @@ impl Saved {
     }
 }
 
-/// The selectors that suit what was cut.
-#[derive(Clone, Debug, Default)]
-pub(crate) enum Offer {
-    #[default]
-    Search,
-}
+/// The selectors that suit what was cut. Empty for the usual ones.
+pub(crate) type Offer = Vec<(&'static str, String)>;
 
 /// How much a notice says. The smaller the room, the less.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,9 +95,10 @@ pub(super) fn notice(
         });
         parts.extend(body.remarks.iter().cloned());
     }
-    let selectors: &[_] = match &body.offer {
-        _ if wording < Wording::Full => &[],
-        Offer::Search => &[("grep", "RE"), ("lines", "A:B")],
+    let selectors = &match [&excerpt.offer, &body.offer].into_iter().find(|offer| !offer.is_empty()) {
+        _ if wording < Wording::Full => Vec::new(),
+        Some(offer) => offer.iter().map(|(name, value)| (*name, value.as_str())).collect(),
+        None => vec![("grep", "RE"), ("lines", "A:B")],
     };
     match saved {
         Saved::Whole(_) => (),

@@ -42,21 +42,8 @@ impl Room {
     }
 
     /// The largest `n` up to `most` for which `draw(n)` fits, given that a larger `n` draws more; else 0.
-    /// It doubles before it bisects, so it never draws much more than fits.
     pub fn most<T: AsRef<str>>(&self, most: usize, mut draw: impl FnMut(usize) -> T) -> usize {
-        let (mut fitting, mut too_many) = (0, None);
-        loop {
-            let trial = match too_many {
-                None if fitting < most => most.min(fitting.saturating_mul(2).max(1)),
-                Some(too_many) if too_many - fitting > 1 => fitting + (too_many - fitting) / 2,
-                _ => return fitting,
-            };
-            if self.fits(draw(trial).as_ref()) {
-                fitting = trial;
-            } else {
-                too_many = Some(trial);
-            }
-        }
+        largest(most, |n| self.fits(draw(n).as_ref()))
     }
 
     /// The longest start of `text` that fits.
@@ -77,5 +64,22 @@ impl Room {
 
     fn share_of(&self, tokens: f32, len: usize) -> f32 {
         (tokens / self.tokens.0.max(1) as f32).max((len + 1) as f32 / self.bytes.0.max(1) as f32)
+    }
+}
+
+/// The largest `n` up to `most` that `fits`, or 0. It doubles before it bisects, so no trial is far too large.
+pub(crate) fn largest(most: usize, mut fits: impl FnMut(usize) -> bool) -> usize {
+    let (mut fitting, mut too_many) = (0, None);
+    loop {
+        let trial = match too_many {
+            None if fitting < most => most.min(fitting.saturating_mul(2).max(1)),
+            Some(too_many) if too_many - fitting > 1 => fitting + (too_many - fitting) / 2,
+            _ => return fitting,
+        };
+        if fits(trial) {
+            fitting = trial;
+        } else {
+            too_many = Some(trial);
+        }
     }
 }

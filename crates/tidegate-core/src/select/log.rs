@@ -5,19 +5,23 @@ use std::collections::HashMap;
 use foldhash::fast::FixedState;
 
 use super::choose::{Item, choose};
+use super::features::columns;
 use super::lines::{Entry, Lines};
 use super::marks::Marks;
+use super::model::Model;
 use crate::Grouped;
 use crate::render::{Body, GAP_MARKER, Place, Room, Sheet};
 
-/// What the very first and last lines are worth, beside a line that surely explains a failure at 1.
-const FIRST_LINE: f32 = 0.5;
-const LAST_LINE: f32 = 3.0;
+/// What the very first and last lines are worth, where all the evidence of a failure is worth 1.
+const FIRST_LINE: f32 = 0.02;
+const LAST_LINE: f32 = 0.5;
 /// What a byte is worth at the start and at the end; it falls off with the distance.
-const START: f32 = 0.01;
-const END: f32 = 0.02;
+const START: f32 = 0.004;
+const END: f32 = 0.004;
 /// A line that stands this often, to the letter, is shown again only to close a gap.
 const MANY_COPIES: u32 = 8;
+/// The features of this many entries are held at once. Only raised limits give a pool more.
+const MOST_SCORED: usize = 32_000;
 const REPEAT_MARKER: &str = "[... 1,000 lines like the one above in all]";
 
 pub(crate) struct Log {
@@ -39,12 +43,10 @@ fn best_by(lines: &Lines, values: &[f32], key: fn(&Entry) -> u32) -> HashMap<u32
 }
 
 impl Log {
-    pub(crate) fn new(lines: &Lines, _exit_code: Option<i32>) -> Self {
-        Self::with_odds(lines, super::pool::interest(lines))
-    }
-
-    /// `values` holds the chance that each entry explains a failure.
-    fn with_odds(lines: &Lines, mut values: Vec<f32>) -> Self {
+    pub(crate) fn new(lines: &Lines, model: &Model) -> Self {
+        let scored =
+            lines.entries.chunks(MOST_SCORED).flat_map(|entries| model.values(&columns(lines, entries)));
+        let mut values: Vec<f32> = scored.collect();
         for (value, entry) in values.iter_mut().zip(&lines.entries) {
             let near = |weight: f32, distance: u64| weight / (distance as f32 + 200.0);
             let place = near(START, entry.offset) + near(END, lines.bytes - entry.offset);

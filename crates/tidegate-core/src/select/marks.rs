@@ -15,6 +15,7 @@ macro_rules! marks {
 
         impl Marks {
             $($(#[$doc])* pub(crate) const $name: Self = Self(1 << Bit::$name as u32);)*
+            pub(super) const NAMED: &[(&str, Self)] = &[$((stringify!($name), Self::$name),)*];
         }
     };
 }
@@ -43,6 +44,8 @@ marks! {
     TALLY,
     /// A count of no failures.
     NO_FAILURES,
+    /// Holds the number 0, as a good exit status does.
+    ZERO,
     /// `file:line`, or "line N".
     LOCATION,
     /// Starts as the frame of a stack trace does.
@@ -108,6 +111,9 @@ pub(crate) struct Reading {
     pub cause: u32,
     /// How it starts: indent, and the kinds of its first terms.
     pub form: u32,
+    /// Its longest name or path, or 0.
+    pub name: u32,
+    pub indent: u8,
     /// How many plain words it has.
     pub words: u8,
 }
@@ -227,10 +233,10 @@ impl Reading {
         let text = line.trim_ascii_start();
         let indent =
             line.bytes().take(line.len() - text.len()).map(|b| if b == b'\t' { 4 } else { 1 }).sum::<usize>();
-        let mut reading = Self { marks: opening(text), ..Self::default() };
+        let mut reading = Self { marks: opening(text), indent: indent.min(255) as u8, ..Self::default() };
         reading.form = u32::from(indent > 0);
         let (bytes, mut at, mut terms) = (text.as_bytes(), 0, 0);
-        let mut last = Term::default();
+        let (mut last, mut longest_name) = (Term::default(), 7);
         while let Some(&byte) = bytes.get(at) {
             if CLASS[byte as usize] & (LETTER | DIGIT) == 0 {
                 if byte != b' ' && (at == 0 || bytes[at - 1] != byte) {
@@ -247,6 +253,9 @@ impl Reading {
                 let kind =
                     if term.is_plain() && reading.words == 1 { term.hash } else { (term.class & 7).into() };
                 reading.form = mix(reading.form, kind);
+            }
+            if term.class & JOINER != 0 && term.class & LETTER != 0 && term.text.len() > longest_name {
+                (reading.name, longest_name) = (term.hash, term.text.len());
             }
             at += term.text.len();
             terms += 1;
@@ -288,6 +297,7 @@ impl Reading {
         } else if number(term) {
             let in_file =
                 last.class & (LETTER | JOINER) == LETTER | JOINER && matches!(before, [.., b':' | b'(']);
+            says |= if term.text == b"0" { Marks::ZERO } else { Marks::NONE };
             says |= if in_file || last.text == b"line" { Marks::LOCATION } else { Marks::NONE };
         }
         self.marks |= says;

@@ -189,7 +189,7 @@ fn within<'a>(reach: Reach, entries: impl Iterator<Item = &'a Entry>) -> usize {
 }
 
 /// A rough worth of each entry: rare lines and failures, the first of each kind, and what stands near them.
-pub(super) fn interest(lines: &Lines) -> Vec<f32> {
+fn interest(lines: &Lines) -> Vec<f32> {
     let mut seen = super::tally::Tally::default();
     let mut own = |entry: &Entry| {
         seen.add(entry.reading.cause, 1);

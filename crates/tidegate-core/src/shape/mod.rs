@@ -1,40 +1,225 @@
 //! What kind of text a stream is, and how each kind is drawn.
+//!
+//! Every stream is held as a log. Beside that, a follower for each other shape reads along until the stream
+//! proves it wrong, which may be at the last byte.
+
+mod diff;
+mod document;
+mod groups;
+mod json;
+mod listing;
 
 use crate::Grouped;
 use crate::capture::Reach;
+use crate::clean::{Cleaner, Loss, Sink};
 use crate::render::{Body, Room};
-use crate::select::{Lines, Log};
+use crate::select::{FITTED, Lines, Log, Model, Reading};
+use diff::Diff;
+use groups::{Groups, Line, Words};
+use json::Json;
+pub use json::{Pointer, PointerError};
+use listing::{Matches, Paths};
+
+/// Of a longer line, a diff or a listing holds this much.
+const LINE_START: usize = 500;
+/// A stream with more replaced bytes than this is not followed.
+const MOST_REPLACED: u64 = 1 << 16;
+
+/// Whether a line starts as a program's report of a failure does.
+fn is_diagnostic(line: &str) -> bool {
+    let Some(end) = line.bytes().take(160).position(|byte| byte == b' ') else { return false };
+    let labelled =
+        |word: &str| word.ends_with([':', ']']) || word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let (first, second) = (&line[..end], line[end + 1..].split(' ').next().unwrap_or_default());
+    let label = match first {
+        "" => return false,
+        _ if first.ends_with(':') && labelled(second) => &line[..=end + second.len()],
+        _ if labelled(first) => first,
+        "fatal" | "Fatal" | "error" | "thread" if labelled(second) || line.contains("' panicked") => line,
+        _ => {
+            return line.starts_with("Traceback (")
+                || line.starts_with("not ok ")
+                || line.starts_with("--- FAIL");
+        }
+    };
+    Reading::of(label).marks.reports_failure()
+}
 
 /// Follows the stream for the shapes that it may yet turn out to have.
-pub(crate) struct Shapes;
+pub(crate) struct Shapes {
+    cleaner: Cleaner,
+    followers: Followers,
+}
+
+struct Followers {
+    json: Option<Json>,
+    diff: Option<Diff>,
+    paths: Option<Paths>,
+    matches: Option<Matches>,
+    /// The start of the line that is being read, or else of the last one.
+    line: String,
+    clipped: bool,
+    line_open: bool,
+    lines: u64,
+    replaced: u64,
+}
+
+impl Followers {
+    fn by_lines(&self) -> bool {
+        self.diff.is_some() || self.paths.is_some() || self.matches.is_some()
+    }
+
+    fn extend_line(&mut self, text: &str) {
+        if !std::mem::replace(&mut self.line_open, true) {
+            self.line.clear();
+            self.clipped = false;
+        }
+        let start =
+            &text[..text.floor_char_boundary(if self.clipped { 0 } else { LINE_START - self.line.len() })];
+        self.line.push_str(start);
+        self.clipped |= start.len() < text.len();
+    }
+
+    fn end_line(&mut self) {
+        self.lines += 1;
+        self.line_open = false;
+        let text = if self.lines == 1 { self.line.trim_start_matches('\u{feff}') } else { &self.line };
+        let line = Line { number: self.lines, text, clipped: self.clipped };
+        self.diff.take_if(|diff| !diff.line(line));
+        self.paths.take_if(|paths| !paths.line(line));
+        self.matches.take_if(|matches| !matches.line(line));
+    }
+}
+
+impl Sink for Followers {
+    fn text(&mut self, text: &str) {
+        self.json.take_if(|json| !json.feed(text));
+        let mut from = 0;
+        for lf in memchr::memchr_iter(b'\n', text.as_bytes()) {
+            if !self.by_lines() {
+                return;
+            }
+            let line = &text[from..lf];
+            self.extend_line(line.strip_suffix('\r').unwrap_or(line));
+            self.end_line();
+            from = lf + 1;
+        }
+        if from < text.len() {
+            self.extend_line(&text[from..]);
+        }
+    }
+
+    fn end_piece(&mut self) {
+        self.json.take_if(|json| !json.feed("\r"));
+        self.extend_line("");
+        self.clipped = true;
+    }
+
+    fn loss(&mut self, loss: Loss) {
+        match loss {
+            Loss::Replaced(count) if self.replaced + count <= MOST_REPLACED => self.replaced += count,
+            _ => (self.json, self.diff, self.paths, self.matches) = (None, None, None, None),
+        }
+    }
+}
 
 impl Shapes {
-    pub(crate) fn new(_: Reach) -> Self {
-        Self
+    pub(crate) fn new(reach: Reach) -> Self {
+        let followers = Followers {
+            json: Some(Json::new(reach)),
+            diff: Some(Diff::new(reach)),
+            paths: Some(Paths::new(reach)),
+            matches: Some(Matches::new(reach)),
+            line: String::new(),
+            clipped: false,
+            line_open: false,
+            lines: 0,
+            replaced: 0,
+        };
+        Self { cleaner: Cleaner::default(), followers }
     }
 
-    pub(crate) fn feed(&mut self, _: &[u8], _: bool) {}
-
-    pub(crate) fn finish(self, lines: Lines, exit_code: Option<i32>) -> Shape {
-        Shape { log: Log::new(&lines, exit_code), lines }
+    /// In a firehose, only a shape that is already likely is worth its time.
+    pub(crate) fn feed(&mut self, window: &[u8], firehose: bool) {
+        let followers = &mut self.followers;
+        if firehose {
+            followers.json.take_if(|json| !json.likely());
+            followers.diff.take_if(|diff| !diff.likely(followers.lines));
+            followers.paths.take_if(|paths| !paths.likely());
+            followers.matches.take_if(|matches| !matches.likely(Some(0)));
+        }
+        if followers.json.is_some() || followers.by_lines() {
+            self.cleaner.feed(window, followers);
+        }
     }
+
+    pub(crate) fn finish(mut self, lines: Lines, exit_code: Option<i32>) -> Shape {
+        self.cleaner.flush(&mut self.followers);
+        if self.followers.line_open {
+            self.followers.end_line();
+        }
+        let Followers { json, diff, paths, matches, line, clipped, lines: count, .. } = self.followers;
+        let grouped = (diff.filter(|diff| diff.likely(count)).map(|diff| (diff.into_groups(), diff::WORDS)))
+            .or_else(|| matches.filter(|matches| matches.likely(exit_code)).map(Matches::into_groups))
+            .or_else(|| paths.filter(Paths::likely).map(Paths::into_groups));
+        let kind = match (json.and_then(Json::finish), grouped) {
+            (Some(document), _) => Kind::Json(document),
+            (_, Some((groups, words))) => Kind::Grouped { groups, words, last: (line, clipped) },
+            _ if exit_code.unwrap_or(0) == 0 && document::is_document(&lines) => Kind::Document,
+            _ => Kind::Log(Log::new(&lines, &FITTED)),
+        };
+        Shape { lines, kind }
+    }
+}
+
+enum Kind {
+    Log(Log),
+    Document,
+    Json(json::Document),
+    Grouped { groups: Groups, words: Words, last: (String, bool) },
 }
 
 /// A stream, analysed and ready to be drawn at any size.
 pub(crate) struct Shape {
-    lines: Lines,
-    log: Log,
+    pub lines: Lines,
+    kind: Kind,
 }
 
 impl Shape {
+    pub(crate) fn score_with(&mut self, model: &Model) {
+        if let Kind::Log(log) = &mut self.kind {
+            *log = Log::new(&self.lines, model);
+        }
+    }
+
     pub(crate) fn draw(&self, room: &Room) -> Body {
-        let mut body = self.log.draw(&self.lines, room);
-        let losses = &self.lines.losses;
+        let lines = &self.lines;
+        let mut body = match &self.kind {
+            Kind::Log(log) => log.draw(lines, room),
+            Kind::Document => {
+                document::draw(lines, room).unwrap_or_else(|| Log::new(lines, &FITTED).draw(lines, room))
+            }
+            Kind::Json(document) => document.draw(room),
+            Kind::Grouped { groups, words, last: (text, clipped) } => {
+                groups.draw(room, words, Line { number: lines.end.line - 1, text, clipped: *clipped })
+            }
+        };
+        let losses = &lines.losses;
         let remarks = [
             (losses.binary_bytes > 0, "binary data not shown".to_owned()),
             (losses.frames > 0, "progress frames dropped".to_owned()),
-            (losses.replaced > 0, format!("{} invalid or NUL bytes replaced", Grouped(losses.replaced))),
-            (self.lines.stamped(), "leading timestamps dropped".to_owned()),
+            (
+                losses.replaced > 0,
+                format!(
+                    "{}{} invalid or NUL bytes replaced",
+                    Grouped(losses.replaced),
+                    if lines.skimmed { " or more" } else { "" }
+                ),
+            ),
+            (
+                lines.stamped() && matches!(self.kind, Kind::Log(_) | Kind::Document),
+                "leading timestamps dropped".to_owned(),
+            ),
         ];
         body.remarks.extend(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
         body

@@ -2,6 +2,7 @@
 
 mod grep;
 mod page;
+mod part;
 mod selector;
 
 use std::io::{self, Write};
@@ -136,6 +137,12 @@ impl Gate {
     /// A part of a saved output. If it does not fit, its notice names the next page.
     pub fn recall(&self, id: &str, selector: &Selector) -> Result<Pending, RecallError> {
         let source = Source::open(self, id, selector)?;
+        if let Some(pointer) = &selector.pointer {
+            if *selector != Selector::pointer(pointer) {
+                return Err(RecallError::Selector("pointer goes with no other selector".to_owned()));
+            }
+            return Ok(Pending::drawn(self, part::gather(&source, pointer)?));
+        }
         let mut answer = match &selector.grep {
             Some(pattern) => Pending::drawn(self, grep::Matches::gather(&source, pattern, selector.context)?),
             None => {

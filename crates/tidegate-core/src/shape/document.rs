@@ -1,0 +1,90 @@
+//! Source code and prose, which are read from the start. A word such as "error" means nothing in them.
+
+use super::is_diagnostic;
+use crate::render::{Body, GAP_MARKER, Room, Sheet};
+use crate::select::{Entry, Lines};
+
+/// The lines by which a stream is judged.
+const SAMPLE: usize = 600;
+const LAST_LINES: usize = 5;
+/// The most of the room that the last lines get.
+const LAST_SHARE: f32 = 0.15;
+
+fn is_code(line: &str) -> bool {
+    const STARTS: &[&str] = &[
+        "//", "/*", "* ", "# ", "#include", "#define", "#[", "\"\"\"", "def ", "class ", "import ", "from ",
+        "return", "raise ", "let ", "const ", "var ", "fn ", "func ", "pub ", "use ", "if ", "else", "elif ",
+        "for ", "while ", "try", "except", "self.", "assert ", "end", "</",
+    ];
+    let line = line.trim();
+    let json_line = line.starts_with("{\"") && line.ends_with('}');
+    let ends =
+        line.ends_with([';', '{', '}', '(', ',']) || line.ends_with("):") || line.starts_with([')', ']']);
+    !json_line
+        && (ends
+            || line.contains(" = ")
+            || line.contains(" := ")
+            || STARTS.iter().any(|start| line.starts_with(start)))
+}
+
+fn is_prose(line: &str) -> bool {
+    let wordy =
+        line.chars().filter(|&c| c.is_alphabetic() || c.is_whitespace() || ",.'，。、".contains(c)).count();
+    let words = line.split_whitespace().count().max(line.chars().filter(|c| !c.is_ascii()).count() / 2);
+    words >= 7 && wordy * 10 >= line.chars().count() * 9
+}
+
+/// Whether the stream reads as a file that someone wrote, with no sign of a program's failure.
+pub(super) fn is_document(lines: &Lines) -> bool {
+    let texts =
+        || lines.entries.iter().map(|entry| lines.text(entry)).filter(|text| !text.trim_ascii().is_empty());
+    let step = (lines.entries.len() / SAMPLE).max(1);
+    let (mut all, mut written) = (0, 0);
+    for text in texts().step_by(step) {
+        let weight = text.len().min(100);
+        all += weight;
+        written += if is_code(text) || is_prose(text) { weight } else { 0 };
+    }
+    // A manual may quote an error in a fence.
+    let mut fenced = false;
+    let failure = |text: &str| {
+        fenced ^= text.starts_with("```");
+        !fenced && is_diagnostic(text)
+    };
+    written * 2 > all && lines.losses.binary_bytes == 0 && !texts().any(failure)
+}
+
+pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {
+    let gap = room.share(GAP_MARKER);
+    let cost = |entry: &Entry| {
+        room.share(lines.shown(entry)) + if entry.place.repeats > 2 { 2.0 * gap } else { 0.0 }
+    };
+    let mut spent = gap;
+    let mut within = |entry: &Entry, most: f32| {
+        let total = spent + cost(entry);
+        (total <= most).then(|| spent = total).is_some()
+    };
+    let last = lines
+        .entries
+        .iter()
+        .rev()
+        .take(LAST_LINES)
+        .take_while(|entry| within(entry, gap + LAST_SHARE))
+        .count();
+    let (start, end) = lines.entries.split_at(lines.entries.len() - last);
+    let first = start
+        .iter()
+        .zip(0..)
+        .take_while(|(entry, piece)| entry.place.piece == *piece && within(entry, 1.0))
+        .count();
+    let reached = start[..first].last()?.place;
+
+    let mut sheet = Sheet::new(&lines.losses.placed);
+    start[..first].iter().chain(end).for_each(|entry| sheet.push(entry.place, lines.shown(entry)));
+    let mut body = sheet.finish(lines.end);
+    let next = reached.line + reached.repeats - u64::from(!reached.ends_line);
+    if first < start.len() {
+        body.offer = vec![("lines", format!("{next}:{}", lines.end.line - 1)), ("grep", "RE".to_owned())];
+    }
+    Some(body)
+}

@@ -1,0 +1,216 @@
+//! Lines that belong to files or folders: every group is named first, then the groups take turns.
+
+use crate::MARKER_START;
+use crate::capture::Reach;
+use crate::render::{Body, GAP_MARKER, Place, Room, Sheet};
+
+/// What a row takes in memory beside its text.
+const ROW_OVERHEAD: usize = 48;
+
+/// A line of the stream, or the start of a long one.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub number: u64,
+    pub text: &'a str,
+    pub clipped: bool,
+}
+
+struct Row {
+    number: u64,
+    text: Box<str>,
+    clipped: bool,
+    /// It starts a unit, such as a hunk, which is best shown whole.
+    starts_unit: bool,
+}
+
+impl Row {
+    fn new(line: Line, starts_unit: bool) -> Self {
+        Self { number: line.number, text: line.text.into(), clipped: line.clipped, starts_unit }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub name: String,
+    /// What the shape counts: paths, matches, or added and removed lines.
+    pub counts: [u64; 2],
+    rows: Vec<Row>,
+    held: usize,
+    full: bool,
+}
+
+impl Group {
+    fn cut_to(&mut self, quota: usize) {
+        while self.held > quota
+            && let Some(row) = self.rows.pop()
+        {
+            self.held -= row.text.len() + ROW_OVERHEAD;
+            self.full = true;
+        }
+        self.rows.shrink_to_fit();
+    }
+
+    fn units(&self) -> Vec<&[Row]> {
+        self.rows.chunk_by(|_, next| !next.starts_unit).collect()
+    }
+}
+
+/// Lines that belong to no group, and the sum of the groups that there is no room to name.
+pub(super) const OTHER: usize = 0;
+const UNNAMED: usize = 1;
+
+pub(super) struct Groups {
+    all: Vec<Group>,
+    unnamed: u64,
+    /// What one group may hold. It halves whenever they hold too much together.
+    quota: usize,
+    held: usize,
+    reach: Reach,
+}
+
+impl Groups {
+    pub(super) fn new(reach: Reach) -> Self {
+        let all = vec![Group::default(), Group { full: true, ..Group::default() }];
+        Self { all, unnamed: 0, quota: 4 * reach.bytes + 4096, held: 0, reach }
+    }
+
+    /// Starts a group, and returns its index. Past the most that a result could name, they are only summed.
+    pub(super) fn open(&mut self, name: &str) -> usize {
+        if self.all.len() > self.reach.lines.min(30_000) / 2 + 64 {
+            self.unnamed += 1;
+            return UNNAMED;
+        }
+        self.all.push(Group { name: name[..name.floor_char_boundary(300)].to_owned(), ..Group::default() });
+        self.all.len() - 1
+    }
+
+    pub(super) fn is_named(group: usize) -> bool {
+        group > UNNAMED
+    }
+
+    pub(super) fn get(&mut self, group: usize) -> &mut Group {
+        &mut self.all[group]
+    }
+
+    pub(super) fn add(&mut self, group: usize, line: Line, starts_unit: bool) {
+        let (group, size) = (&mut self.all[group], line.text.len() + ROW_OVERHEAD);
+        group.full |= group.held + size > self.quota;
+        if group.full {
+            return;
+        }
+        group.rows.push(Row::new(line, starts_unit));
+        group.held += size;
+        self.held += size;
+        while self.held > 4 * self.reach.bytes + (1 << 20) {
+            self.quota /= 2;
+            self.all.iter_mut().for_each(|group| group.cut_to(self.quota));
+            self.held = self.all.iter().map(|group| group.held).sum();
+        }
+    }
+
+    /// Makes all groups so far into one, and returns its index.
+    pub(super) fn merge(&mut self, name: &str) -> usize {
+        let counts = std::mem::take(&mut self.all[UNNAMED].counts);
+        let mut merged = Group { name: name.to_owned(), counts, ..Group::default() };
+        for group in self.all.drain(UNNAMED + 1..) {
+            merged.counts = [0, 1].map(|at| merged.counts[at] + group.counts[at]);
+            merged.held += group.held;
+            merged.rows.extend(group.rows);
+        }
+        merged.rows.sort_by_key(|row| row.number);
+        self.unnamed = 0;
+        self.all.push(merged);
+        self.all.len() - 1
+    }
+
+    fn table(&self, named: usize, words: &Words) -> String {
+        let (shown, rest) = self.all[UNNAMED + 1..].split_at(named);
+        let mut table: String = shown
+            .iter()
+            .map(|g| format!("{MARKER_START}{}: {}]\n", g.name, (words.counts)(g.counts)))
+            .collect();
+        let more = rest.len() as u64 + self.unnamed;
+        if more > 0 {
+            let counts = [0, 1].map(|at| rest.iter().chain([&self.all[UNNAMED]]).map(|g| g.counts[at]).sum());
+            table += &format!("{MARKER_START}{}: {}]\n", (words.rest)(more), (words.counts)(counts));
+        }
+        table
+    }
+
+    /// `last` is the stream's last line, which is always worth showing.
+    pub(super) fn draw(&self, room: &Room, words: &Words, last: Line) -> Body {
+        let last = Row::new(last, true);
+        let ending = format!("{GAP_MARKER}\n{}\n", last.text);
+        let with_last = room.scaled(0.25).fits(&ending);
+        let room = room.less(if with_last { &ending } else { GAP_MARKER });
+        let table =
+            self.table(room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words)), words);
+
+        let mut rows = self.take_turns(&room.less(&table));
+        rows.extend(with_last.then_some(&last));
+        rows.sort_by_key(|row| row.number);
+        rows.dedup_by_key(|row| row.number);
+        let mut sheet = Sheet::new(&[]);
+        for row in rows {
+            let place = Place::line(row.number);
+            if row.clipped { sheet.push_start(place, &row.text) } else { sheet.push(place, &row.text) }
+        }
+        let mut body = sheet.finish(Place::line(last.number + 1));
+        body.text.insert_str(0, &table);
+        body
+    }
+
+    fn take_turns(&self, room: &Room) -> Vec<&Row> {
+        let gap = room.share(GAP_MARKER);
+        let row_cost = |row: &Row| room.share(&row.text) + if row.clipped { gap } else { 0.0 };
+        let guess = |unit: &[Row]| unit.iter().map(|row| room.guess(row.text.len())).sum::<f32>();
+        let mut waiting: Vec<(Vec<&[Row]>, usize)> = self.all.iter().map(|g| (g.units(), 0)).collect();
+        let (mut left, mut rows, mut too_large) = (1.0, Vec::new(), Vec::new());
+        while !waiting.is_empty() {
+            waiting.retain(|(units, taken)| *taken < units.len());
+            // Small units first, so that one huge hunk cannot take the turn of many files.
+            waiting.sort_by_cached_key(|(units, taken)| guess(units[*taken]).to_bits());
+            waiting.retain_mut(|(units, taken)| {
+                let unit = units[*taken];
+                let follows = *taken > 0
+                    && units[*taken - 1].last().is_some_and(|row| row.number + 1 == unit[0].number);
+                let marker = if follows { 0.0 } else { gap };
+                let cost = if guess(unit) > 3.0 * left {
+                    f32::INFINITY
+                } else {
+                    unit.iter().map(row_cost).sum::<f32>() + marker
+                };
+                let fits = cost <= left;
+                if fits {
+                    left -= cost;
+                    rows.extend(unit);
+                    *taken += 1;
+                } else if unit.len() > 1 {
+                    too_large.push(unit);
+                }
+                fits
+            });
+        }
+        // What is left shows how the units start that did not fit.
+        for (nth, unit) in too_large.iter().enumerate() {
+            let share = (left / (too_large.len() - nth) as f32).max(left.min(0.1));
+            let mut spent = gap;
+            let start = unit
+                .iter()
+                .take_while(|row| (spent + row_cost(row) <= share).then(|| spent += row_cost(row)).is_some())
+                .count();
+            if start > 6 {
+                left -= spent;
+                rows.extend(&unit[..start]);
+            }
+        }
+        rows
+    }
+}
+
+/// How a shape words its table.
+pub(super) struct Words {
+    pub counts: fn([u64; 2]) -> String,
+    /// Names this many groups that have no row of their own.
+    pub rest: fn(u64) -> String,
+}
