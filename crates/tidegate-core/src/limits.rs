@@ -160,6 +160,12 @@ limits! {
     max_edit_bytes: Bytes = Bytes(16 * MIB);
     /// One MCP message.
     max_message_bytes: Bytes = Bytes(64 * MIB), at least Bytes(KIB);
+    /// The images and audio in one proxied result, decoded; those past it are saved instead.
+    max_media_bytes: Bytes = Bytes(3_840 * KIB);
+    /// The number of images and audio clips in one proxied result.
+    max_media_blocks: usize = 100;
+    /// The pixels along the longer side of an image in a proxied result.
+    max_image_side: usize = 8_000;
     /// Whose tokens are counted: o200k (exact), or claude or gemini (upper estimates).
     tokenizer: Tokenizer = Tokenizer::O200k;
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use crate::recorder::Raw;
-use crate::{Bounded, Draft, Draw, Gate, Saved, Stream, Tokens};
+use crate::{Bounded, Draft, Draw, Gate, Room, Saved, Stream, Tokens};
 
 /// A captured result whose size is not settled yet. A ledger can ask what it wants, then grant less.
 pub struct Pending {
@@ -56,6 +56,13 @@ impl Pending {
     /// The result in at most `tokens`. The raw bytes of a stream that loses anything are saved.
     pub fn render(&self, tokens: Tokens) -> Bounded {
         self.draft.render(tokens, self.gate.limits(), self.gate.recalls_by(), |stream| self.save(stream))
+    }
+
+    /// The same, for a result that shares the byte limit too with others.
+    pub fn render_within(&self, room: &Room) -> Bounded {
+        let mut limits = self.gate.limits().clone();
+        limits.max_output_bytes = limits.max_output_bytes.min(room.bytes);
+        self.draft.render(room.tokens, &limits, self.gate.recalls_by(), |stream| self.save(stream))
     }
 
     /// The result at its full cap.

@@ -76,6 +76,17 @@ impl Settings {
         self.add(None, name, value, origin)
     }
 
+    /// The same for one tool only.
+    pub fn set_for(
+        &mut self,
+        tool: &str,
+        name: &str,
+        value: &str,
+        origin: &str,
+    ) -> Result<(), SettingsError> {
+        self.add(Some(tool), name, value, origin)
+    }
+
     fn add(
         &mut self,
         tool: Option<&str>,

@@ -74,6 +74,7 @@ pub struct Command {
     env: Vec<(OsString, Option<OsString>)>,
     stdin: Stdin,
     merge: bool,
+    leave_nothing: bool,
     posix_only: bool,
 }
 
@@ -124,6 +125,11 @@ impl Command {
         Self { merge: true, ..self }
     }
 
+    /// Stops what the command started even when it exits by itself, as suits a server's launcher.
+    pub fn leave_nothing(self) -> Self {
+        Self { leave_nothing: true, ..self }
+    }
+
     /// Supervises with plain POSIX calls, as on macOS, so that tests can run that path on Linux.
     #[doc(hidden)]
     pub fn posix_only(self) -> Self {
@@ -161,7 +167,8 @@ impl Command {
         }
         let child = command.spawn().map_err(|error| self.explain(error))?;
         let family = Family::new(&child, tag, self.posix_only);
-        Ok(Running::new(child, family, outputs, keyboard, limits))
+        let running = Running::new(child, family, outputs, keyboard, limits);
+        Ok(if self.leave_nothing { running.leave_nothing() } else { running })
     }
 
     /// Sets the three streams of `command`, and gives our ends of its outputs.

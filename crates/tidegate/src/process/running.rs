@@ -48,6 +48,7 @@ pub struct Running {
     /// The wait before the leader is asked again, where nothing announces its exit.
     nap: Duration,
     guard: Option<Guard>,
+    leave_nothing: bool,
     buffer: Vec<u8>,
     read: [u64; 2],
 }
@@ -72,9 +73,17 @@ impl Running {
             next_tick: TICK,
             nap: Duration::from_micros(50),
             guard: None,
+            leave_nothing: false,
             buffer: vec![0; READ_SIZE],
             read: [0; 2],
         }
+    }
+
+    /// Guards the command from its start, and stops its family however it ends.
+    pub(super) fn leave_nothing(mut self) -> Self {
+        self.guard = Guard::start(&self.family, self.limits.kill_grace).ok();
+        self.leave_nothing = true;
+        self
     }
 
     /// The command's pid, which is also the id of its group.
@@ -108,6 +117,8 @@ impl Running {
         }
         if let Some((_, signal)) = stopped {
             self.stop(signal, watcher);
+        } else if self.leave_nothing {
+            self.stop(Signal::TERM, watcher);
         }
         self.drain(watcher);
 
