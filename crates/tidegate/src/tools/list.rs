@@ -39,7 +39,7 @@ impl Tool for List {
         walk(context, &start, given(&self.glob), &skipped, || {
             |found: &ignore::DirEntry| {
                 let path = text::visible(context.roots.show(found.path()).as_bytes()).into();
-                lock(&entries).push(Entry { path, total: 1, rows: "\n".to_owned() });
+                lock(&entries).push(Entry { path, total: 1, rows: "\n".into() });
                 true
             }
         })?;

@@ -83,8 +83,9 @@ impl Tool for Read {
             _ => None,
         };
         if let Some(source) = source.as_ref().filter(|_| outline || symbol.is_some()) {
-            let symbols =
-                source.symbols().ok_or_else(|| no_outline("took too long to parse (parse_time)"))?;
+            let symbols = source
+                .symbols()
+                .ok_or_else(|| no_outline("takes too much memory or time (parse_time) to parse"))?;
             if let Some(asked) = symbol {
                 match &outline::named(symbols, asked, first..=last)[..] {
                     [] => return Err(unknown(symbols, asked, &path)),

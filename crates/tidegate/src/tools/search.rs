@@ -104,17 +104,17 @@ struct Held {
 
 impl Default for Held {
     fn default() -> Self {
-        Self { entries: Vec::new(), bytes: 0, each: HELD / 2 }
+        Self { entries: Vec::new(), bytes: 0, each: HELD }
     }
 }
 
 impl Held {
     fn add(&mut self, mut entry: Entry) {
-        self.bytes += trim(&mut entry.rows, self.each);
+        self.bytes += trim(entry.rows.to_mut(), self.each);
         self.entries.push(entry);
         while self.bytes > HELD && self.each > 0 {
             self.each /= 2;
-            self.bytes = self.entries.iter_mut().map(|entry| trim(&mut entry.rows, self.each)).sum();
+            self.bytes = self.entries.iter_mut().map(|entry| trim(entry.rows.to_mut(), self.each)).sum();
         }
     }
 }
@@ -149,7 +149,7 @@ impl<'a> Scanner<'a> {
             window: limits.match_window.as_usize(),
             clipped: &hits.clipped,
             text: String::new(),
-            most: HELD / 2,
+            most: HELD,
             total: 0,
             met_binary: false,
         };
@@ -179,7 +179,8 @@ impl<'a> Scanner<'a> {
             Ok(()) => {}
         }
         if rows.total > 0 {
-            let entry = Entry { path: path.into(), total: rows.total, rows: rows.text.clone() };
+            let entry =
+                Entry { path: path.into(), total: rows.total, rows: std::mem::take(&mut rows.text).into() };
             let mut held = lock(&self.hits.held);
             held.add(entry);
             rows.most = held.each;

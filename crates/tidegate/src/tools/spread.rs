@@ -1,5 +1,6 @@
 //! Shares rows fairly among folders and files, so that each is shown or counted.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ pub(super) struct Entry {
     /// How many rows it has in truth.
     pub total: u64,
     /// The first of them, each without the path that starts it, and with its newline.
-    pub rows: String,
+    pub rows: Cow<'static, str>,
 }
 
 /// Files in the order of their paths.

@@ -147,4 +147,7 @@ fn a_file_too_large_or_slow_to_parse_pages() {
         assert!(project.ok("read", json!({"path": "big.rs"})).contains("| lines 1-"));
         assert!(project.error("read", json!({"path": "big.rs", "symbol": "handle_1"})).contains(limit));
     }
+    let project = Project::with(&[("parse_time", "1h")]);
+    project.file("dense.c", "a;".repeat(500_000));
+    assert!(project.error("read", json!({"path": "dense.c", "outline": true})).contains("too much memory"));
 }

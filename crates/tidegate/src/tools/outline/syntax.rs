@@ -9,10 +9,14 @@ use tree_sitter::{Node, ParseOptions, Parser, Tree};
 use super::Symbol;
 use super::grammars::{Candidate, Grammar};
 use crate::tools::lock;
+use crate::tools::text::without_ending;
 
 /// A syntax tree takes some thirty times the room of its source, so a file is parsed in pieces of about
 /// this size where it can be.
 const PIECE: usize = 48 * 1024;
+/// The parser reports every hundred steps, and its tree grows with them. This many reports suffice for
+/// about 2 MB of ordinary code in one piece.
+const MOST_REPORTS: usize = 12_000;
 const THREADS: usize = 4;
 /// Definitions nested deeper than this are left to those that hold them.
 const DEEPEST: usize = 32;
@@ -75,14 +79,14 @@ fn sound_pieces(grammar: &Grammar, text: &str, pieces: &[Piece], give_up: GiveUp
     lock(&done).drain(..sound.into_inner()).collect()
 }
 
-/// Splits `text` where a line that is not indented follows a blank one.
+/// Splits `text` where a line that is not indented follows a blank one, or one that seems to end an item.
 fn pieces(text: &str) -> Vec<Piece> {
     let bytes = text.as_bytes();
     let (mut pieces, mut start, mut first_line) = (Vec::new(), 0, 1);
     for (newline, line) in memchr::memchr_iter(b'\n', bytes).zip(2..) {
         let (before, after) = bytes.split_at(newline + 1);
         if before.len() - start >= PIECE
-            && (before.ends_with(b"\n\n") || before.ends_with(b"\n\r\n"))
+            && matches!(without_ending(before).last(), Some(b'\n' | b'}' | b';'))
             && after.first().is_some_and(|byte| byte.is_ascii_alphabetic() || b"/@".contains(byte))
         {
             pieces.push(Piece { bytes: start..before.len(), first_line });
@@ -96,7 +100,11 @@ fn pieces(text: &str) -> Vec<Piece> {
 fn parse(grammar: &Grammar, source: &str, give_up: GiveUp) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&(grammar.language)()).ok()?;
-    let mut progress = |_: &_| if give_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let mut reports = 0;
+    let mut progress = |_: &_| {
+        reports += 1;
+        if reports > MOST_REPORTS || give_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
     let options = ParseOptions::new().progress_callback(&mut progress);
     parser.parse_with_options(
         &mut |at, _| source.as_bytes().get(at..).unwrap_or_default(),
