@@ -51,7 +51,7 @@ pub(super) fn expired(used: SystemTime, limits: &Limits) -> bool {
 
 impl Folder {
     fn outputs(&self) -> PathBuf {
-        self.root.join("outputs")
+        self.root.join(super::OUTPUTS)
     }
 
     pub(super) fn path(&self, id: &str, suffix: &str) -> PathBuf {

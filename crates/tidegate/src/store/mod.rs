@@ -20,6 +20,9 @@ pub(crate) use save::{Finished, Save};
 pub use stored::State;
 pub(crate) use stored::{Stored, Window};
 
+/// The subfolder that holds saved outputs, each named by its id.
+pub(crate) const OUTPUTS: &str = "outputs";
+
 /// The saved outputs of one user. Any number of processes may use it at once.
 #[derive(Clone, Debug)]
 pub struct Store {

@@ -7,12 +7,14 @@ use regex::Regex;
 use super::error::{ToolError, quoted};
 use crate::{MARKER_START, NOTICE_START};
 
-/// Ours hold a count, which code such as `[... items]` does not, and say what was left out.
+/// Code such as `[... items]` starts as our markers do, so their words are matched too.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let (marker, notice) = (regex::escape(MARKER_START), regex::escape(NOTICE_START));
-    let counted = r"(?:[a-z]+ )*[0-9][0-9,-]* (?:[^\]\n]* )?";
-    Regex::new(&format!(r"{marker}{counted}(?:omitted|in all|bytes|characters|items|keys)|{notice}[^\]\n]*"))
-        .expect("the pattern is valid")
+    let gap = r"(?:[a-z]+ )*[0-9][0-9,-]* (?:[^\]\n]* )?(?:omitted|in all|bytes|characters|lines)";
+    let counts = r"[^\]\n]*: (?:\+[0-9]+ -[0-9]+|[0-9,]+ (?:paths?|match|matches))\]";
+    let others = r"(?:from|after) byte [0-9]+\]|rest omitted\]|a long key, starting:\]";
+    let pattern = format!(r"{marker}(?:{gap}|{counts}|{others})\]?|{notice}[^\]\n]*");
+    Regex::new(&pattern).expect("the pattern is valid")
 });
 
 /// Refuses the argument `name` if its `text` holds a marker that `replaced` did not.

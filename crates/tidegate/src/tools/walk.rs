@@ -1,8 +1,10 @@
 //! Visits the files under a path as ripgrep does: on all cores, honouring ignore files, following no links.
 
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ignore::gitignore::Gitignore;
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
@@ -10,6 +12,7 @@ use super::Context;
 use super::error::{ToolError, brief, quoted};
 use super::roots::Place;
 use crate::Grouped;
+use crate::store::OUTPUTS;
 
 /// A tree below both of these is done before threads would have started and stopped.
 const FEW_ENTRIES: usize = 200;
@@ -48,20 +51,9 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
     skipped: &Skipped,
     visitor: impl Fn() -> V,
 ) -> Result<(), ToolError> {
-    let globs = [globs(glob, &start.real)?, globs(glob, context.roots.base())?];
     let most = context.gate.limits().max_files as u64;
     let kept = &AtomicU64::new(0);
-    let mut builder = WalkBuilder::new(&start.real);
-    // Hidden files such as CI settings are part of a project. Its version control's own data is not.
-    builder.hidden(false).require_git(false).add_custom_ignore_filename(".rgignore");
-    // Unlike ripgrep's globs, ours only narrow: they bring back no ignored file.
-    builder.filter_entry(move |entry| {
-        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-        let mut ignored = globs.iter().map(|glob| glob.matched(entry.path(), is_dir).is_ignore());
-        let excludes = globs[0].num_ignores() > 0;
-        let unwanted = if excludes { ignored.any(|ignored| ignored) } else { ignored.all(|ignored| ignored) };
-        !unwanted && ![".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
-    });
+    let builder = builder(context, start, glob)?;
     let step = |visit: &mut V, entry: Result<DirEntry, ignore::Error>| {
         match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
@@ -92,8 +84,48 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
     Ok(())
 }
 
-/// A glob with a slash may be meant from the folder that is walked, or from the base, as results are shown.
-fn globs(glob: Option<&str>, from: &std::path::Path) -> Result<Override, ToolError> {
+fn builder(context: &Context, start: &Place, glob: Option<&str>) -> Result<WalkBuilder, ToolError> {
+    let base = context.roots.base();
+    let mut builder = WalkBuilder::new(&start.real);
+    // Hidden files such as CI settings are part of a project.
+    builder.hidden(false).add_custom_ignore_filename(".rgignore");
+
+    // In a repository, its top bounds the ignore files that count. Elsewhere the base does: one further up,
+    // such as a `*` in the home folder, is not about this project.
+    let in_repository = start.real.ancestors().any(|folder| folder.join(".git").exists());
+    builder.require_git(in_repository).parents(in_repository);
+    let above =
+        start.real.ancestors().skip(1).take_while(|folder| !in_repository && folder.starts_with(base));
+    let above: Vec<_> = above
+        .flat_map(|folder| {
+            [".rgignore", ".ignore", ".gitignore"].map(|name| Gitignore::new(folder.join(name)).0)
+        })
+        .collect();
+
+    // A glob with a slash may be meant from the folder that is walked, or from the base, as results are shown.
+    let globs = [globs(glob, &start.real)?, globs(glob, base)?];
+    // An agent may recall only what it was shown, so no walk gives away the ids of saved outputs.
+    let stores: Vec<_> = context.gate.store().roots().filter_map(|root| root.canonicalize().ok()).collect();
+    let outputs: Vec<_> = stores.iter().map(|store| store.join(OUTPUTS)).collect();
+
+    builder.filter_entry(move |entry| {
+        let (path, is_dir) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let is = |folders: &[PathBuf], path: &Path| folders.iter().any(|folder| folder.as_os_str() == path);
+        // Unlike ripgrep's globs, ours only narrow: they bring back no ignored file.
+        let [from_start, from_base] = globs.each_ref().map(|glob| glob.matched(path, is_dir).is_ignore());
+        let unwanted =
+            if globs[0].num_ignores() > 0 { from_start || from_base } else { from_start && from_base };
+        let mut rulings = above.iter().map(|file| file.matched(path, is_dir));
+        !(unwanted
+            || rulings.find(|ruling| !ruling.is_none()).is_some_and(|ruling| ruling.is_ignore())
+            || [".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
+            || is(&stores, path)
+            || path.parent().is_some_and(|folder| is(&outputs, folder)))
+    });
+    Ok(builder)
+}
+
+fn globs(glob: Option<&str>, from: &Path) -> Result<Override, ToolError> {
     let Some(glob) = glob else { return Ok(Override::empty()) };
     let invalid = |cause: &str| {
         ToolError::new(format!("glob {} is not valid: {}; try one such as *.rs", quoted(glob), brief(cause)))

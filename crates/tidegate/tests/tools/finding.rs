@@ -1,6 +1,7 @@
 use insta::assert_snapshot;
 use proptest::prelude::*;
 use serde_json::json;
+use tidegate::tools::{Roots, Toolbox};
 
 use crate::{Project, id, saved_forms, seeded, tokens};
 
@@ -37,6 +38,30 @@ fn ignore_files_are_honoured_and_globs_only_narrow() {
     assert_eq!(search(json!({"pattern": "(?i)NEEDLE"})), all);
     assert_eq!(search(json!({"pattern": "needle", "path": "x.log"})), "x.log:2:needle\n");
     assert_eq!(search(json!({"pattern": "pin", "glob": "*.rs"})), "No matches in 2 files.\n");
+}
+
+#[test]
+fn ignore_files_count_up_to_the_repository_or_the_root_and_no_further() {
+    let project = Project::new();
+    project.file("../.gitignore", "*\n");
+    project.file(".gitignore", "*.log\n");
+    project.file("src/a.log", "");
+    project.file("src/a.rs", "");
+    for _ in ["without a repository", "with one"] {
+        assert_eq!(project.ok("list", json!({})), ".gitignore\nsrc/a.rs\n");
+        assert_eq!(project.ok("list", json!({"path": "src"})), "src/a.rs\n");
+        project.file(".git/HEAD", "");
+    }
+}
+
+#[test]
+fn saved_outputs_are_not_listed_even_inside_the_root() {
+    let mut project = Project::new();
+    project.file("a", "");
+    project.ok("exec", json!({"cmd": "seq 99999"}));
+    project.tools = Toolbox::new(project.tools.gate().clone(), Roots::new(project.path("..")).unwrap());
+    assert_eq!(project.ok("list", json!({})), "root/a\n");
+    assert!(project.ok("list", json!({"path": "store/outputs"})).starts_with("No files"));
 }
 
 #[test]
