@@ -5,6 +5,8 @@ use tidegate::Tokens;
 
 use super::{Summary, Table};
 
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
 /// The plot's edges, in a drawing of 960 by 340.
 const LEFT: f64 = 80.0;
 const RIGHT: f64 = 940.0;
@@ -21,7 +23,7 @@ impl Summary {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
                     title { "tidegate report" }
                     style { (PreEscaped(include_str!("page.css"))) }
                 }
@@ -69,11 +71,14 @@ impl Summary {
                 text x=(LEFT.midpoint(RIGHT)) y=(BOTTOM + 38.0) text-anchor="middle" { "requests" }
                 @if let Some(budget) = self.budget() {
                     (level("budget", budget.0 as f64, format!("budget, {budget}")))
-                    (level("warning", budget.0 as f64 * self.warn_at, format!("warning at the latest, {:.0}%", self.warn_at * 100.0)))
+                    @let label = format!("warning at the latest, {:.0}%", self.warn_at * 100.0);
+                    (level("warning", budget.0 as f64 * self.warn_at, label))
                 }
                 polyline points=(points) {}
                 @for (at, worker, text) in &self.notices {
-                    circle.notice cx=(x(*at)) cy=(on_curve(*at)) r="8" { title { "Worker " (worker) ": " (text) } }
+                    circle.notice cx=(x(*at)) cy=(on_curve(*at)) r="8" {
+                        title { "Worker " (worker) ": " (text) }
+                    }
                 }
                 @for (worker, result) in self.results().filter(|(_, result)| result.cut.is_some()) {
                     circle.cut cx=(x(result.at)) cy=(on_curve(result.at)) r="4" {
@@ -81,7 +86,10 @@ impl Summary {
                     }
                 }
             }
-            p.legend { span.cut { "●" } " a result was cut " span.notice { "○" } " a warning, a hint or a fold" }
+            p.legend {
+                span.cut { "●" } " a result was cut "
+                span.notice { "○" } " a warning, a hint or a fold"
+            }
         }
     }
 }
@@ -100,7 +108,11 @@ fn table(table: &Table) -> Markup {
             table {
                 tr { @for (name, number) in &table.columns { th.number[*number] { (name) } } }
                 @for row in &table.rows {
-                    tr { @for (cell, (_, number)) in row.iter().zip(&table.columns) { td.number[*number] { (cell) } } }
+                    tr {
+                        @for (cell, (_, number)) in row.iter().zip(&table.columns) {
+                            td.number[*number] { (cell) }
+                        }
+                    }
                 }
             }
         }

@@ -224,7 +224,7 @@ impl Summary {
         let rows =
             tools.into_iter().map(|(tool, (calls, cuts, shown, cost))| row![tool, calls, cuts, shown, cost]);
         Table::new(
-            "Tools (cost counts a result each time it is sent)",
+            "Tools (cost is our count of a result, times the requests that sent it)",
             &["tool", "#calls", "#cut", "#shown", "#cost"],
             rows,
         )

@@ -4,8 +4,9 @@
 //! It speaks all four protocols, bills what it is sent, cuts a reply at its bound, and refuses a history that
 //! a provider would refuse: a call without exactly one result, or reasoning that did not come back intact.
 
+mod answer;
 mod http;
-mod wire;
+mod request;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -174,7 +175,7 @@ impl Shared {
     }
 
     fn answer(&self, message: http::Message) -> Option<http::Answer> {
-        let request = match wire::read(message) {
+        let request = match request::read(message) {
             Ok(request) => request,
             Err(fault) => {
                 return Some((400, String::new(), json!({"error": {"message": fault}}).to_string()));
@@ -189,11 +190,11 @@ impl Shared {
             Step::Say(text) => (text, Vec::new()),
             Step::Calls(calls) => (String::new(), calls),
             Step::Unmetered(step) => return self.play(request, *step, false),
-            Step::TooLong => return Some((400, String::new(), wire::too_long(request.api).to_string())),
+            Step::TooLong => return Some((400, String::new(), answer::too_long(request.api).to_string())),
             Step::Raw { status, headers, body } => return Some((status, headers, body)),
             Step::Stall => return None,
         };
-        let (body, output) = wire::write(request, &text, calls, metered);
+        let (body, output) = answer::write(request, &text, calls, metered);
         self.books().billed += request.input + output;
         Some((200, String::new(), body.to_string()))
     }

@@ -78,7 +78,9 @@ impl Kit {
     /// All that the first request sends, to be counted.
     pub fn opening(&self, task: &str) -> String {
         let tools = self.definitions.iter().map(|tool| {
-            json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
+            let function =
+                json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+            json!({"type": "function", "function": function})
         });
         format!("{}\n{}\n{task}", self.system, tools.collect::<serde_json::Value>())
     }

@@ -40,7 +40,9 @@ impl Worker<'_> {
         }
 
         let cause = tree.brief(&failure.cause, 400);
-        let retries = self.kit.gate.limits().max_retries;
+        // Past the deadline, a provider that is down is not waited for.
+        let retries =
+            self.kit.gate.limits().max_retries.min(if tree.over.is_cancelled() { 1 } else { usize::MAX });
         let wait = match failure.remedy {
             Remedy::Shorten if self.fold(Fold::Old) || self.fold(Fold::All) => return Ok(None),
             Remedy::Retry(Some(wait)) if wait > patience => {

@@ -134,3 +134,19 @@ fn calls_past_max_turn_calls_are_answered_but_not_run() {
     assert_eq!(rig.run("Write.").files_changed.len(), 64);
     insta::assert_snapshot!(rig.results()[69], @"Not run: a turn runs at most 64 calls.");
 }
+
+#[test]
+fn paging_by_shell_gets_the_hint_and_asking_different_questions_does_not() {
+    let hinted = |script: fn(&Request) -> Step| {
+        let rig = incident(Api::OpenAiChat, Limits { max_steps: Some(4), ..Limits::default() }, script);
+        rig.run(TASK);
+        rig.results().iter().position(|result| result.contains("[tidegate hint: 3 reads"))
+    };
+    let by_shell = |request: &Request| {
+        Step::call("exec", json!({"cmd": format!("sed -n '{0}001,{0}400p' engine.rs", request.turn + 1)}))
+    };
+    assert_eq!(hinted(by_shell), Some(2));
+    let by_search =
+        |request: &Request| Step::call("search", json!({"pattern": format!("stage_{}", request.turn + 1)}));
+    assert_eq!(hinted(by_search), None);
+}

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidegate::{Limits, Tokens};
+use tidegate::tools::Roots;
+use tidegate::{Gate, Limits, Tokens};
 use tidegate_agent::scripted::Step;
-use tidegate_agent::{Api, Status};
+use tidegate_agent::{Agent, Api, Model, Status};
 
-use crate::rig::{KEY, Rig};
+use crate::rig::{KEY, Rig, block_on};
 
 /// Plays `steps` in order, whatever the history, and then says "Done."
 fn in_order(api: Api, limits: Limits, steps: Vec<Step>) -> Rig {
@@ -175,4 +176,32 @@ fn calls_after_a_write_see_it() {
     rig.run("In order.");
     let results = rig.results();
     assert!(results[1].contains("one") && results[3].contains("two"), "{results:?}");
+}
+
+#[test]
+fn a_server_that_cannot_be_reached_is_given_up_on_soon() {
+    // Bound, so that nothing else can take the port, but not listening.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let model = Model::with_key(Api::OpenAiChat, "absent", Some(&url), None).unwrap();
+    let agent = Agent::new(model, Gate::default(), Roots::new(".").unwrap());
+    let outcome = block_on(agent.run("Look.")).unwrap();
+    assert_eq!((outcome.status, outcome.tokens_spent), (Status::Failed, Tokens(0)));
+    assert!(outcome.reason.starts_with("a request failed 3 times"), "{}", outcome.reason);
+}
+
+#[test]
+fn a_refusal_or_an_endless_wait_ends_the_worker_with_its_cause() {
+    let refusal = json!({"content": [{"type": "text", "text": "No."}], "stop_reason": "refusal"}).to_string();
+    for (step, reason) in [
+        (Step::Raw { status: 200, headers: String::new(), body: refusal }, "refused to answer (refusal)"),
+        (
+            Step::Raw { status: 429, headers: "retry-after: 7200\r\n".into(), body: "later".into() },
+            "a wait of 2 h",
+        ),
+    ] {
+        let outcome = in_order(Api::Anthropic, Limits::default(), vec![step]).run("Look.");
+        assert!(outcome.status == Status::Failed && outcome.report.contains(reason), "{outcome:?}");
+    }
 }

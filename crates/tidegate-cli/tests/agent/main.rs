@@ -202,3 +202,15 @@ fn a_terminal_shows_the_tree_with_budget_bars() {
         "{seen}"
     );
 }
+
+#[test]
+fn the_report_is_bounded_and_can_be_recalled() {
+    let report: String = (0..2000).map(|n| format!("finding {n}\n")).collect();
+    let desk = Desk::once(Step::say(&report));
+    let shown =
+        stdout(&mut desk.agent(Api::Gemini, &["--max-output-tokens", "200", "--max-reply-tokens", "50k"]));
+    assert!(Api::Gemini.tokenizer().count(&shown).0 <= 200, "{shown}");
+    let id: String =
+        shown.split_once("recall ").unwrap().1.chars().take_while(char::is_ascii_alphanumeric).collect();
+    assert_eq!(stdout(&mut desk.tidegate(&["recall", &id, "--raw"])), report);
+}

@@ -116,12 +116,14 @@ impl Meter {
         let before_report = self.room(used, history, 0).unwrap_or_default();
         let room = (TURN_RESULTS + Tokens(free.0 / 2)).min(before_report);
 
-        let countdown = (1..LAST_TURNS).contains(&turns).then_some(turns);
+        // With a long history, a large remainder is only a few turns, and the model must be told so.
+        let few = turns > 0 && self.room(used, history + growth.min(room), LAST_TURNS + 1).is_none();
+        let due = first || (1..LAST_TURNS).contains(&turns);
         let warning = match self.kind {
             Kind::Budget => Warning::budget(self.available(used), self.limit),
             Kind::Window => Warning::window(self.limit - history - growth.min(room), self.limit),
         };
-        (room, (first || countdown.is_some()).then_some(warning.with_turns(countdown)))
+        (room, due.then_some(warning.with_turns(few.then_some(turns))))
     }
 
     /// Whether less than a tenth of a window is free beyond the last turns.

@@ -61,7 +61,7 @@ fn an_agent_at_sixty_percent_is_warned_on_the_huge_read_itself() {
         turn(&mut ledger);
     }
     let read = ledger.admit([sized(140_000)]).remove(0);
-    assert!(read.note.starts_with("[tidegate budget:") && read.size < 10_000, "{read:?}");
+    assert!(read.note.contains("tokens left, 3 turns.") && read.size < 10_000, "{read:?}");
     for _ in 0..3 {
         turn(&mut ledger);
         ledger.admit([sized(140_000)]);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, ensure};
 use tidegate::tools::{Allow, Roots, Toolbox};
-use tidegate::{Cancel, Gate, Limits, clean};
+use tidegate::{Cancel, Gate, Limits};
 use tidegate_agent::{Api, LogFile, Model, Outcome, Status, Summary};
 
 use crate::context::Context;
@@ -91,17 +91,19 @@ impl Agent {
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(agent.run_until(&self.task, until_signal))?;
+        let mut outcome = runtime.block_on(agent.run_until(&self.task, until_signal))?;
         // A name lookup that was abandoned may still hold a thread.
         runtime.shutdown_background();
         let tree = if screen.watched() { view::tree(&so_far()) } else { String::new() };
         drop(screen);
+        // Its reader may be another agent.
+        outcome.report = gate.cap(&outcome.report).into_text();
 
         if self.json {
             output::print_json(&Printed { outcome: &outcome, log: log_path })?;
         } else {
             let _ = write!(io::stderr(), "{tree}");
-            output::print(&format!("{}\n", clean(outcome.report.as_bytes()).trim_end()))?;
+            output::print(&format!("{}\n", outcome.report.trim_end()))?;
             let why = if outcome.status == Status::Completed {
                 String::new()
             } else {

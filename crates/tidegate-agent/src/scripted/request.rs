@@ -1,14 +1,17 @@
-//! The provider's side of each protocol, written apart from the client library so that each checks the other.
+//! Reading a request as its provider would. It is written apart from the client, so that each checks the other.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tidegate::Tokens;
 
 use super::{Request, http};
 use crate::Api;
 
-const PER_MESSAGE: Tokens = Tokens(4);
+/// What a message is billed.
+pub(super) fn cost(api: Api, text: &str) -> Tokens {
+    api.tokenizer().count(text) + Tokens(4)
+}
 
 /// A piece of a history.
 enum Item {
@@ -88,7 +91,7 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
 }
 
 /// Stands for the results that came before a reply. Call ids and signatures end in it.
-fn prefix(results: &[String]) -> String {
+pub(super) fn prefix(results: &[String]) -> String {
     let lengths: Vec<usize> = results.iter().map(String::len).collect();
     format!("{:04x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(lengths) as u16)
 }
@@ -104,7 +107,7 @@ pub(super) fn read(message: http::Message) -> Result<Request, String> {
     };
     let body: Value = serde_json::from_slice(&message.body).map_err(|error| error.to_string())?;
     let (system, items) = items(api, &body);
-    let count = |text: &str| api.tokenizer().count(text) + PER_MESSAGE;
+    let count = |text: &str| cost(api, text);
     let mut input = count(&system) + count(&body["tools"].to_string());
     let (mut task, mut turn, mut results) = (None, 0, Vec::new());
     let (mut open, mut signature, mut replying) = (Vec::new(), None, false);
@@ -162,107 +165,4 @@ pub(super) fn read(message: http::Message) -> Result<Request, String> {
         received: message.received,
         follows: message.follows,
     })
-}
-
-/// The answer to `request`, and the size of its output.
-pub(super) fn write(
-    request: &Request,
-    said: &str,
-    calls: Vec<(String, Value)>,
-    metered: bool,
-) -> (Value, Tokens) {
-    let count = |text: &str| request.api.tokenizer().count(text) + PER_MESSAGE;
-    let written = calls.iter().map(|(name, arguments)| count(&format!("{name}{arguments}")));
-    let whole = written.chain((!said.is_empty()).then(|| count(said))).sum::<Tokens>();
-    let (cut, input, output) = (whole > request.max_reply, request.input, whole.min(request.max_reply));
-    let keep = |text: &str| {
-        let share = if cut { text.len() * output.as_usize() / whole.as_usize() } else { text.len() };
-        text[..text.floor_char_boundary(share)].to_owned()
-    };
-    let said = (!said.is_empty()).then(|| keep(said));
-    let id = |at: usize| format!("call_{}_{at}_{}", request.turn, prefix(&request.results));
-    let signature = (!calls.is_empty()).then(|| format!("signed-{}", id(0)));
-    let calls = calls.iter().enumerate().map(|(at, (name, arguments))| (id(at), name, arguments));
-    let finish = |whole: &'static str, calling: &'static str, at_bound: &'static str| match (cut, &signature)
-    {
-        (true, _) => at_bound,
-        (false, Some(_)) => calling,
-        (false, None) => whole,
-    };
-
-    let (mut body, key, usage) = match request.api {
-        Api::OpenAiChat => {
-            let calls = calls.map(|(id, name, arguments)| {
-                json!({"id": id, "type": "function", "function": {"name": name, "arguments": keep(&arguments.to_string())}})
-            });
-            let message = json!({"role": "assistant", "content": said, "reasoning_content": signature, "tool_calls": calls.collect::<Value>()});
-            let choice = json!({"index": 0, "message": message, "finish_reason": finish("stop", "tool_calls", "length")});
-            let usage =
-                json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
-            (json!({"id": "chatcmpl-1", "model": "scripted", "choices": [choice]}), "usage", usage)
-        }
-        Api::OpenAiResponses => {
-            // Reasoning is handed out only to a client that asks for it.
-            let sealed =
-                signature.as_ref().filter(|_| request.body["include"][0] == "reasoning.encrypted_content");
-            let reasoning = sealed.map(|sealed| json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": sealed}));
-            let said = said.map(|text| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}));
-            let calls = calls.map(|(id, name, arguments)| {
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": keep(&arguments.to_string())})
-            });
-            let items: Value = reasoning.into_iter().chain(said).chain(calls).collect();
-            let status = finish("completed", "completed", "incomplete");
-            let usage =
-                json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
-            (json!({"id": "resp_1", "model": "scripted", "status": status, "output": items}), "usage", usage)
-        }
-        Api::Anthropic => {
-            let thinking = signature
-                .as_ref()
-                .map(|signature| json!({"type": "thinking", "thinking": "", "signature": signature}));
-            let said = said.map(|text| json!({"type": "text", "text": text}));
-            let calls = calls.map(|(id, name, arguments)| {
-                json!({"type": "tool_use", "id": id, "name": name, "input": if cut { json!({}) } else { arguments.clone() }})
-            });
-            let content: Value = thinking.into_iter().chain(said).chain(calls).collect();
-            let stop = finish("end_turn", "tool_use", "max_tokens");
-            // Half of the input is said to come from the cache, which this protocol counts apart.
-            let cached = Tokens(input.0 / 2);
-            let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": output});
-            (
-                json!({"id": "msg_1", "model": "scripted", "content": content, "stop_reason": stop}),
-                "usage",
-                usage,
-            )
-        }
-        Api::Gemini => {
-            let calls = calls
-                .filter(|_| !cut)
-                .map(|(id, name, args)| json!({"functionCall": {"id": id, "name": name, "args": args}}));
-            let mut parts: Vec<Value> = calls.chain(said.map(|text| json!({"text": text}))).collect();
-            if let (Some(first), Some(signature)) = (parts.first_mut(), &signature) {
-                first["thoughtSignature"] = json!(signature);
-            }
-            let candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": finish("STOP", "STOP", "MAX_TOKENS")});
-            let usage = json!({"promptTokenCount": input, "candidatesTokenCount": output, "totalTokenCount": input + output});
-            (json!({"candidates": [candidate], "modelVersion": "scripted"}), "usageMetadata", usage)
-        }
-    };
-    if metered {
-        body[key] = usage;
-    }
-    (body, output)
-}
-
-pub(super) fn too_long(api: Api) -> Value {
-    let error = match api {
-        Api::OpenAiChat | Api::OpenAiResponses => {
-            json!({"code": "context_length_exceeded", "message": "Too long."})
-        }
-        Api::Anthropic => json!({"type": "invalid_request_error", "message": "prompt is too long"}),
-        Api::Gemini => {
-            json!({"message": "The input token count exceeds the maximum number of tokens allowed."})
-        }
-    };
-    json!({"error": error})
 }
