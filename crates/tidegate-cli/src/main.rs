@@ -36,6 +36,8 @@ enum Action {
     List(commands::tools::List),
     /// Serve the bounded tools over MCP on stdin and stdout
     Mcp(commands::mcp::Mcp),
+    /// Put another MCP server behind the gate
+    Proxy(commands::proxy::Proxy),
     /// Give a task to a model, with bounded tools and a budget
     Agent(commands::agent::Agent),
     /// Show where the tokens went
@@ -58,6 +60,7 @@ impl Action {
             Self::Search(search) => search.execute(context),
             Self::List(list) => list.execute(context),
             Self::Mcp(mcp) => mcp.execute(context),
+            Self::Proxy(proxy) => proxy.execute(context),
             Self::Agent(agent) => agent.execute(context),
             Self::Report(report) => report.execute(context),
             Self::Saved(saved) => saved.execute(context),

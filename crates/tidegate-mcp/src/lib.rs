@@ -12,6 +12,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod proxy;
 mod server;
 
+pub use proxy::{Endpoint, Proxy, ProxyError};
 pub use server::{ServeError, serve};

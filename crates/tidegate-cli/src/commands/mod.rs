@@ -4,6 +4,7 @@ pub mod agent;
 pub mod cap;
 pub mod limits;
 pub mod mcp;
+pub mod proxy;
 pub mod recall;
 pub mod report;
 pub mod run;

@@ -67,17 +67,22 @@ struct Server {
 impl Server {
     fn tools(&self, context: &RequestContext<RoleServer>) -> &Toolbox {
         self.tools.get_or_init(|| {
-            let client = context.client_info().map(|client| client.name.to_lowercase()).unwrap_or_default();
-            (self.make)(match client {
-                name if name.contains("claude") => Tokenizer::Claude,
-                name if name.contains("gemini") => Tokenizer::Gemini,
-                _ => Tokenizer::O200k,
-            })
+            let client = context.client_info().map(|client| client.name).unwrap_or_default();
+            (self.make)(tokenizer_for(&client))
         })
     }
 }
 
-fn listed(Definition { name, description, schema, annotations }: Definition) -> Tool {
+/// The tokenizer that suits the client of this name.
+pub(crate) fn tokenizer_for(client: &str) -> Tokenizer {
+    match client.to_lowercase() {
+        name if name.contains("claude") => Tokenizer::Claude,
+        name if name.contains("gemini") => Tokenizer::Gemini,
+        _ => Tokenizer::O200k,
+    }
+}
+
+pub(crate) fn listed(Definition { name, description, schema, annotations }: Definition) -> Tool {
     let mut hints =
         ToolAnnotations::new().read_only(annotations.read_only).open_world(annotations.open_world);
     // The protocol gives these two a meaning only for a tool that changes things.

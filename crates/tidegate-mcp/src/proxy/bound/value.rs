@@ -1,0 +1,77 @@
+//! The JSON value beside a result's blocks: `structuredContent`, or an error's `data`.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use tidegate::{Gate, Room};
+
+use super::Losses;
+use super::blocks::{Blocks, Source};
+use crate::proxy::json::{Object, compact, quote};
+
+/// The member that holds the notice.
+const NOTICE: &str = "tidegate";
+/// What may stand before the copy of the text in a value that only wraps it.
+const LONGEST_WRAPPER: usize = 64;
+
+pub(super) struct Value<'a> {
+    json: Rc<Source<'a>>,
+    /// For a value such as `{"content": TEXT}` that repeats a text block, as many SDKs make it: its start, and
+    /// the text. It is cut by lines as that block is, and saved once.
+    wraps: Option<(&'a str, Rc<Source<'a>>)>,
+}
+
+impl<'a> Value<'a> {
+    pub fn read(gate: &Gate, json: &'a str, blocks: &Blocks<'a>) -> Self {
+        let text = blocks.main_text();
+        let wraps = text.and_then(|(source, quoted)| {
+            let start = json.strip_suffix('}')?.trim_end().strip_suffix(quoted)?;
+            (start.len() <= LONGEST_WRAPPER && Object::parse(&format!("{start}0}}")).is_some())
+                .then(|| (start, source.clone()))
+        });
+        // How the server spells it must not decide whether it fits, nor what a search of it finds.
+        let may_fit = json.len() / 2 <= gate.limits().max_output_bytes.as_usize();
+        let respell = may_fit || (wraps.is_none() && memchr::memmem::find(json.as_bytes(), b"\\u").is_some());
+        let json = if respell { Cow::Owned(compact(json)) } else { Cow::Borrowed(json) };
+        let twin = text.map(|(source, _)| source).filter(|source| source.text == json);
+        Self { json: twin.cloned().unwrap_or_else(|| Source::new(json)), wraps }
+    }
+
+    pub fn whole(&self) -> &str {
+        &self.json.text
+    }
+
+    /// The value in about `room`, with a notice if it or anything before it was cut.
+    pub fn draw(&self, gate: &Gate, room: &Room, losses: &mut Losses) -> String {
+        let mut own = Losses::default();
+        let text = match &self.wraps {
+            _ if room.fits(self.whole()) => Cow::Borrowed(self.whole()),
+            Some((start, text)) => {
+                // Escapes make a text dearer inside JSON.
+                let text = text.draw(gate, &room.scaled(0.85), &mut own);
+                losses.add(&text, &own.cuts);
+                let wrapped = format!("{start}{}}}", quote(&text));
+                if own.notice.take().is_some() {
+                    return wrapped;
+                }
+                wrapped.into()
+            }
+            None => self.json.draw(gate, room, &mut own),
+        };
+        let body = match &own.notice {
+            Some(notice) => {
+                losses.add(notice, &own.cuts);
+                text[notice.len()..].trim()
+            }
+            None => &text,
+        };
+        let Some(notice) = own.notice.as_ref().or(losses.notice.as_ref()) else { return as_json(body) };
+        let object = Object::parse(body).unwrap_or_else(|| Object::of([("value", as_json(body))]));
+        compact(&object.led_by(NOTICE, quote(notice)).to_string())
+    }
+}
+
+/// The cutter gives JSON for JSON. Where it cannot, as in a tiny room, its text goes in a string.
+fn as_json(body: &str) -> String {
+    serde_json::from_str::<serde::de::IgnoredAny>(body).map_or_else(|_| quote(body), |_| body.to_owned())
+}

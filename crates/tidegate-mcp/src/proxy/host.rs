@@ -1,0 +1,112 @@
+//! Our stdin, stdout and stderr, which the host holds.
+
+use std::io::{self, BufRead};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::pipe::PIPE_BUF;
+use rustix::process::{Pid, getppid};
+use tidegate::{Bytes, Cancel, Limits, Room, clean};
+
+use super::framing::{Frame, Framer};
+use super::lock;
+
+/// How often a wait looks up to see whether the link is over.
+pub(super) const TICK: Duration = Duration::from_millis(25);
+/// How long open calls may go on after the host has closed. The official clients wait as long for a server.
+const LAST_CALLS: Duration = Duration::from_secs(2);
+
+#[cfg(target_os = "linux")]
+const HANG_UP: PollFlags = PollFlags::RDHUP;
+#[cfg(not(target_os = "linux"))]
+const HANG_UP: PollFlags = PollFlags::HUP;
+
+pub(super) struct Host {
+    pub cancel: Cancel,
+    parent: Option<Pid>,
+    closed: OnceLock<Instant>,
+    writing: Mutex<()>,
+}
+
+impl Host {
+    pub fn new(cancel: Cancel) -> Arc<Self> {
+        Arc::new(Self { cancel, parent: getppid(), closed: OnceLock::new(), writing: Mutex::new(()) })
+    }
+
+    /// Hands on each message until stdin ends.
+    pub fn read(&self, most: Bytes, mut on: impl FnMut(Frame)) {
+        let mut framer = Framer::new(most);
+        let mut input = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
+        loop {
+            match input.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    _ = ready(io::stdin(), PollFlags::IN, TICK)
+                }
+                Ok([]) | Err(_) => break,
+                Ok(bytes) => framer.push_lines(bytes, &mut on),
+            }
+            input.consume(input.buffer().len());
+        }
+        framer.end(&mut on);
+        self.closed.get_or_init(Instant::now);
+    }
+
+    /// How long ago the host closed our streams or died. This is seen even while [`Host::read`] is held up.
+    pub fn gone_for(&self) -> Option<Duration> {
+        if getppid() != self.parent || ready(io::stdin(), HANG_UP, Duration::ZERO) {
+            self.closed.get_or_init(Instant::now);
+        }
+        self.closed.get().map(Instant::elapsed)
+    }
+
+    /// Whether a signal came, or the host has been gone for so long that nothing more is waited for.
+    pub fn is_over(&self) -> bool {
+        self.cancel.is_cancelled() || self.gone_for().is_some_and(|time| time >= LAST_CALLS)
+    }
+
+    pub fn send(&self, message: &str) {
+        let _turn = lock(&self.writing);
+        let (start, end) = message.as_bytes().split_at(message.len().saturating_sub(PIPE_BUF - 1));
+        // A short message and its line break take one write, and a long one is not copied.
+        if !(self.write(io::stdout(), start) && self.write(io::stdout(), &[end, b"\n"].concat())) {
+            self.closed.get_or_init(Instant::now);
+        }
+    }
+
+    pub fn pass_stderr(&self, bytes: &[u8]) {
+        self.write(io::stderr(), bytes);
+    }
+
+    /// One line on stderr, which hosts keep in their logs.
+    pub fn log(&self, line: &str) {
+        let start = clean(&line.as_bytes()[..line.floor_char_boundary(4096)]).replace('\n', " ");
+        let room = Room::of(&Limits::default()).scaled(0.05);
+        self.pass_stderr(format!("tidegate: {}\n", room.clip(&start)).as_bytes());
+    }
+
+    /// Writes only what a pipe takes without blocking: a host that has stopped reading must not keep us, and
+    /// the server with us, alive.
+    fn write(&self, to: impl AsFd, mut bytes: &[u8]) -> bool {
+        while !bytes.is_empty() {
+            if ready(&to, PollFlags::OUT, TICK) {
+                match rustix::io::write(&to, &bytes[..bytes.len().min(PIPE_BUF)]) {
+                    Ok(written) => bytes = &bytes[written..],
+                    Err(Errno::INTR | Errno::AGAIN) => (),
+                    Err(_) => return false,
+                }
+            } else if self.is_over() {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+/// Whether `event`, a hang-up or an error comes within `wait`.
+fn ready(fd: impl AsFd, event: PollFlags, wait: Duration) -> bool {
+    poll(&mut [PollFd::new(&fd, event)], Timespec::try_from(wait).ok().as_ref()) == Ok(1)
+}

@@ -1,0 +1,357 @@
+//! What becomes of each message, whatever carries it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tidegate::{Gate, Limits, RecallBy, Tokenizer};
+
+use super::framing::{Frame, Skimmer, Subject};
+use super::host::Host;
+use super::json::{Id, Message, Object, items, list, quote};
+use super::recall::{RECALL, RecallTool};
+use super::{Proxy, bound, lock};
+use crate::server::tokenizer_for;
+
+/// The tasks whose tool is remembered; an older one's result gets the general limits.
+const KNOWN_TASKS: usize = 4096;
+const METHOD_NOT_FOUND: &str = "-32601";
+
+/// What the answer to an open request will be.
+#[derive(Clone, Default)]
+enum Call {
+    /// The server's capabilities.
+    Hello,
+    Tools {
+        first_page: bool,
+        stateless: bool,
+    },
+    /// The result of this tool, where we know which.
+    Tool(Option<String>),
+    /// A task's state, with its result once it has one.
+    Task,
+    Resource,
+    Other,
+    /// It was cancelled, or the server changed its id. The shape must tell.
+    #[default]
+    Unknown,
+}
+
+#[derive(Default)]
+struct Calls {
+    open: BTreeMap<Id, Call>,
+    /// Ids of tasks, with their tools.
+    tasks: VecDeque<(String, String)>,
+    /// Why no call can be answered any more.
+    ended: Option<String>,
+}
+
+pub(super) struct Relay {
+    pub host: Arc<Host>,
+    proxy: Proxy,
+    recall: RecallTool,
+    tokenizer: OnceLock<Tokenizer>,
+    calls: Mutex<Calls>,
+}
+
+/// The revision that a request names, as each does from 2026-07-28 on.
+pub(super) fn stated_revision<'a>(params: &Object<'a>) -> Option<Cow<'a, str>> {
+    params.object("_meta")?.text("io.modelcontextprotocol/protocolVersion")
+}
+
+impl Relay {
+    pub fn new(proxy: Proxy, recall: RecallTool, host: Arc<Host>) -> Arc<Self> {
+        Arc::new(Self { host, proxy, recall, tokenizer: OnceLock::new(), calls: Mutex::default() })
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.gate(None).limits().clone()
+    }
+
+    fn gate(&self, tool: Option<&str>) -> Gate {
+        let mut base = self.proxy.gate.limits().clone();
+        if let (Tokenizer::O200k, Some(hosts)) = (&base.tokenizer, self.tokenizer.get()) {
+            base.tokenizer = hosts.clone();
+        }
+        let gate = self.proxy.gate.with_limits(self.proxy.settings.limits(base, tool));
+        gate.recall_by(RecallBy::Tool(self.recall.name.clone()))
+    }
+
+    /// The gate for a tool's results, unless it is exempt.
+    fn gate_unless_exempt(&self, tool: Option<&str>) -> Option<Gate> {
+        (!tool.is_some_and(|tool| self.proxy.exempts(tool))).then(|| self.gate(tool))
+    }
+
+    /// Takes what the host sent, and gives what is to go to the server.
+    pub fn host_sent<'a>(&self, frame: Frame<'a>) -> Option<Cow<'a, str>> {
+        let line = match frame {
+            Frame::Whole(line) => line,
+            Frame::TooLarge(subject) => {
+                let problem = self.too_large("the host's message");
+                match subject {
+                    Some(Subject::Request(id)) => self.host.send(&id.error(&problem)),
+                    Some(Subject::Response(id)) => return Some(id.error(&problem).into()),
+                    None => self.host.log(&problem),
+                }
+                return None;
+            }
+        };
+        // What we cannot read is the server's to refuse.
+        let Ok(message) = Message::parse(line) else { return Some(line.into()) };
+        let (Some(method), params) = (message.method(), message.params()) else { return Some(line.into()) };
+        let Some(id) = message.id() else {
+            if let Some(cancelled) = cancelled_id(&method, &params) {
+                lock(&self.calls).open.remove(&cancelled);
+            }
+            return Some(line.into());
+        };
+        self.learn_tokenizer(&params);
+
+        let stateless = stated_revision(&params).is_some();
+        let mut forward = Cow::Borrowed(line);
+        let call = match &*method {
+            "initialize" | "server/discover" => Call::Hello,
+            "tools/list" => {
+                Call::Tools { first_page: params.text("cursor").is_none_or(|at| at.is_empty()), stateless }
+            }
+            "tools/call" => {
+                let name = params.text("name").unwrap_or_default();
+                if name == self.recall.name {
+                    let result = self.recall.call(
+                        &self.gate(Some(RECALL)),
+                        params.get("arguments"),
+                        &self.host.cancel,
+                    );
+                    self.host
+                        .send(&id.response("result", &if stateless { complete(result) } else { result }));
+                    return None;
+                }
+                let inner = self.recall.inner_name(&name);
+                if let Some(inner) = inner {
+                    forward = message
+                        .members
+                        .with("params", params.with("name", quote(inner)).to_string())
+                        .to_string()
+                        .into();
+                }
+                Call::Tool(Some(inner.unwrap_or(&name).to_owned()))
+            }
+            "tasks/result" => Call::Tool(self.tool_of(&params)),
+            "tasks/get" => Call::Task,
+            "resources/read" => Call::Resource,
+            _ => Call::Other,
+        };
+        let mut calls = lock(&self.calls);
+        if let Some(why) = calls.ended.clone() {
+            drop(calls);
+            self.host.send(&id.error(&why));
+            return None;
+        }
+        calls.open.insert(id, call);
+        Some(forward)
+    }
+
+    fn learn_tokenizer(&self, params: &Object) {
+        if self.tokenizer.get().is_none() {
+            let stated = || params.object("_meta")?.object("io.modelcontextprotocol/clientInfo");
+            if let Some(name) =
+                params.object("clientInfo").or_else(stated).and_then(|client| client.text("name"))
+            {
+                self.tokenizer.get_or_init(|| tokenizer_for(&name));
+            }
+        }
+    }
+
+    /// Passes on what the server sent. If it is a request that cannot be passed on, gives the refusal.
+    pub fn server_sent(&self, frame: Frame) -> Option<String> {
+        let (subject, problem) = match frame {
+            Frame::TooLarge(subject) => (subject, self.too_large("the server's message")),
+            Frame::Whole(line) => match self.bounded(line) {
+                Ok(bounded) => {
+                    self.host.send(&bounded);
+                    return None;
+                }
+                Err(cause) => match Skimmer::default().push(line.as_bytes()) {
+                    Some(Subject::Response(id)) if self.is_open(&id) => {
+                        let saved = self.gate(None).save(line);
+                        let place = saved.id().map(|id| self.gate(None).recalls_by().call(id, &[]));
+                        let place = place.map(|place| format!("; to read it: {place}")).unwrap_or_default();
+                        (
+                            Some(Subject::Response(id)),
+                            format!("the server's answer is not JSON ({cause}){place}"),
+                        )
+                    }
+                    _ => {
+                        (None, format!("the server wrote what is no MCP message: {}", self.proxy.hide(line)))
+                    }
+                },
+            },
+        };
+        match subject {
+            Some(Subject::Request(id)) => return Some(id.error(&problem)),
+            Some(Subject::Response(id)) => self.fail(&id, &problem),
+            None => self.host.log(&problem),
+        }
+        None
+    }
+
+    pub fn too_large(&self, what: &str) -> String {
+        let most = self.limits().max_message_bytes;
+        format!("{what} is over {most} (max_message_bytes) and was dropped; ask for less at a time")
+    }
+
+    /// A server's line as the host is to get it, or why it is no message.
+    fn bounded<'a>(&self, line: &'a str) -> Result<Cow<'a, str>, String> {
+        if !line.trim_start().starts_with('[') {
+            return self.bounded_message(line);
+        }
+        // Revision 2025-03-26 allows a list of messages, which must not be a way around the cap.
+        let batch = items(line).filter(|batch| !batch.is_empty()).ok_or("no list of messages")?;
+        let batch: Result<Vec<_>, _> =
+            batch.into_iter().map(|message| self.bounded_message(message)).collect();
+        Ok(list(&batch?).into())
+    }
+
+    fn bounded_message<'a>(&self, line: &'a str) -> Result<Cow<'a, str>, String> {
+        let message = Message::parse(line).map_err(|error| format!("{:.100}", error.to_string()))?;
+        let changed =
+            if message.is_response() && (message.members.has("id") || message.members.has("jsonrpc")) {
+                let call = message.id().and_then(|id| lock(&self.calls).open.remove(&id));
+                self.response(message, call.unwrap_or_default())
+            } else if !message.members.has("jsonrpc") {
+                return Err("no JSON-RPC message".to_owned());
+            } else if message.method().is_some_and(|method| method.starts_with("notifications/tasks")) {
+                self.task(message.params()).map(|task| message.members.with("params", task.to_string()))
+            } else {
+                None
+            };
+        Ok(changed.map_or(line.into(), |message| message.to_string().into()))
+    }
+
+    /// The response, if it must change.
+    fn response<'a>(&self, Message { members, result }: Message<'a>, call: Call) -> Option<Object<'a>> {
+        let Some(result) = result else {
+            let error = members.object("error")?;
+            return match call {
+                Call::Tools { first_page: true, stateless }
+                    if error.get("code") == Some(METHOD_NOT_FOUND) =>
+                {
+                    let mut only =
+                        Object::of([("tools", list(&[self.recall.entry(&self.gate(Some(RECALL)))]))]);
+                    if stateless {
+                        only = complete(only).with("ttlMs", "0").with("cacheScope", quote("private"));
+                    }
+                    Some(members.without("error").with("result", only.to_string()))
+                }
+                _ => {
+                    let tool = if let Call::Tool(tool) = call { tool } else { None };
+                    Some(
+                        members
+                            .with("error", bound::error(&self.gate_unless_exempt(tool.as_deref())?, error)?),
+                    )
+                }
+            };
+        };
+        let result = match call {
+            Call::Hello => {
+                // A server without tools now has one.
+                let capabilities = result.object("capabilities").filter(|has| has.get("tools").is_none())?;
+                result.with("capabilities", capabilities.with("tools", "{}").to_string()).to_string()
+            }
+            Call::Tools { first_page, .. } => self.tool_list(result, first_page)?,
+            Call::Tool(tool) => {
+                self.learn_task(&result, tool.as_deref());
+                bound::tool_result(&self.gate_unless_exempt(tool.as_deref())?, result.clone())
+                    .or_else(|| Some(self.task(result)?.to_string()))?
+            }
+            Call::Task => self.task(result)?.to_string(),
+            Call::Resource => bound::resource(&self.gate(None), result)?,
+            Call::Unknown if result.has("contents") => bound::resource(&self.gate(None), result)?,
+            Call::Unknown => bound::tool_result(&self.gate(None), result)?,
+            Call::Other => return None,
+        };
+        Some(members.with("result", result))
+    }
+
+    fn tool_list(&self, result: Object, first_page: bool) -> Option<String> {
+        let listed = |json: &str| {
+            let mut tool = Object::parse(json)?;
+            let name = tool.text("name")?;
+            if !self.proxy.exempts(&name) {
+                tool = tool.without("outputSchema");
+            }
+            if let Some(outer) = self.recall.outer_name(&name) {
+                tool = tool.with("name", quote(&outer));
+            }
+            Some(tool.to_string())
+        };
+        let tools = result.list("tools")?.into_iter();
+        let mut tools: Vec<_> = tools.map(|tool| listed(tool).unwrap_or_else(|| tool.to_owned())).collect();
+        // On the first page, as some hosts read no other.
+        tools.extend(first_page.then(|| self.recall.entry(&self.gate(Some(RECALL)))));
+        Some(result.with("tools", list(&tools)).to_string())
+    }
+
+    /// A task's state, if its result or error must change.
+    fn task<'a>(&self, task: Object<'a>) -> Option<Object<'a>> {
+        task.get("taskId")?;
+        let gate = self.gate_unless_exempt(self.tool_of(&task).as_deref())?;
+        match task.object("result") {
+            Some(result) => Some(task.with("result", bound::tool_result(&gate, result)?)),
+            None => bound::error(&gate, task.object("error")?).map(|error| task.with("error", error)),
+        }
+    }
+
+    fn learn_task(&self, result: &Object, tool: Option<&str>) {
+        let task = result.text("taskId").or_else(|| result.object("task")?.text("taskId"));
+        if let (Some(task), Some(tool)) = (task, tool) {
+            let tasks = &mut lock(&self.calls).tasks;
+            tasks.truncate(KNOWN_TASKS - 1);
+            tasks.push_front((task.into_owned(), tool.to_owned()));
+        }
+    }
+
+    fn tool_of(&self, task: &Object) -> Option<String> {
+        let task = task.text("taskId")?;
+        lock(&self.calls).tasks.iter().find(|(id, _)| *id == task).map(|(_, tool)| tool.clone())
+    }
+
+    pub fn is_open(&self, id: &Id) -> bool {
+        lock(&self.calls).open.contains_key(id)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        lock(&self.calls).open.is_empty()
+    }
+
+    /// Answers a call with an error of ours, if it is still open.
+    pub fn fail(&self, id: &Id, problem: &str) {
+        if self.is_open(id) {
+            self.server_sent(Frame::Whole(&id.error(&self.proxy.hide(problem))));
+        }
+    }
+
+    /// Fails every open call, and every later one.
+    pub fn end(&self, why: &str) {
+        let open = {
+            let mut calls = lock(&self.calls);
+            calls.ended = Some(why.to_owned());
+            std::mem::take(&mut calls.open)
+        };
+        open.keys().for_each(|id| self.host.send(&id.error(why)));
+    }
+
+    /// `text` without the values of our headers.
+    pub fn hide(&self, text: &str) -> String {
+        self.proxy.hide(text)
+    }
+}
+
+/// The request that a notification cancels.
+pub(super) fn cancelled_id(method: &str, params: &Object) -> Option<Id> {
+    Id::parse(params.get("requestId").filter(|_| method == "notifications/cancelled")?)
+}
+
+fn complete(result: Object) -> Object {
+    result.with("resultType", quote("complete"))
+}

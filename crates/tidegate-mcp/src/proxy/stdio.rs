@@ -1,0 +1,93 @@
+//! A server that runs as our child.
+
+use std::io::Write;
+use std::process::ChildStdin;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use tidegate::{Bytes, Command, Limits, Stdin, Stream, Watcher};
+
+use super::framing::{Frame, Framer};
+use super::relay::Relay;
+use super::{ProxyError, lock};
+
+/// Our own refusals that may wait for a server that does not read; later ones are dropped.
+const WAITING_REFUSALS: usize = 64;
+
+/// Relays until the server and all that it started have ended, and gives our exit code.
+pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError> {
+    // A server lives as long as its host, and may say any amount in that time.
+    let limits = Limits { timeout: Duration::ZERO, max_command_bytes: Bytes(u64::MAX), ..relay.limits() };
+    let mut running = command.stdin(Stdin::Piped).leave_nothing().spawn(&limits)?;
+    let input = Arc::new(Input(Mutex::new(running.take_stdin())));
+
+    thread::Builder::new().name("proxy-stdin".into()).spawn({
+        let (relay, input) = (relay.clone(), input.clone());
+        move || {
+            relay.host.read(limits.max_message_bytes, |frame| {
+                relay.host_sent(frame).inspect(|message| input.send(message));
+            });
+            lock(&input.0).take();
+        }
+    })?;
+    // The thread that reads the server's output must never wait for its input.
+    let (refusals, to_refuse) = mpsc::sync_channel::<String>(WAITING_REFUSALS);
+    thread::Builder::new().spawn(move || to_refuse.iter().for_each(|message| input.send(&message)))?;
+
+    let framer = Framer::new(limits.max_message_bytes);
+    let mut output = Output { relay, framer, refusals, grace: limits.kill_grace, let_go: false };
+    let outcome = running.supervise(&relay.host.cancel, &mut output);
+    output.framer.end(&mut deliver(relay, &output.refusals));
+
+    let ending = match outcome.signal {
+        _ if relay.host.cancel.is_cancelled() => "was stopped".to_owned(),
+        Some(signal) => format!("was killed by signal {signal}"),
+        None => format!("exited with code {}", outcome.exit_code),
+    };
+    relay.end(&format!("the server {ending} before it answered"));
+    Ok(if output.let_go { 0 } else { outcome.exit_code as u8 })
+}
+
+struct Input(Mutex<Option<ChildStdin>>);
+
+impl Input {
+    fn send(&self, message: &str) {
+        if let Some(pipe) = &mut *lock(&self.0) {
+            let mut pipe = std::io::BufWriter::new(pipe);
+            // If the server is dead, its calls are failed when that is known.
+            let _ = writeln!(pipe, "{message}").and_then(|()| pipe.flush());
+        }
+    }
+}
+
+struct Output<'a> {
+    relay: &'a Relay,
+    framer: Framer,
+    refusals: mpsc::SyncSender<String>,
+    grace: Duration,
+    /// We stopped the server because the host had left.
+    let_go: bool,
+}
+
+fn deliver(relay: &Relay, refusals: &mpsc::SyncSender<String>) -> impl FnMut(Frame) {
+    |frame| drop(relay.server_sent(frame).map(|refusal| refusals.try_send(refusal)))
+}
+
+impl Watcher for Output<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        match stream {
+            Stream::Stdout => self.framer.push_lines(bytes, &mut deliver(self.relay, &self.refusals)),
+            Stream::Stderr => self.relay.host.pass_stderr(bytes),
+        }
+    }
+
+    fn tick(&mut self, _: Duration) {
+        let host = &self.relay.host;
+        let Some(gone) = host.gone_for().filter(|_| !host.cancel.is_cancelled()) else { return };
+        if (gone >= self.grace && self.relay.is_idle()) || host.is_over() {
+            self.let_go = true;
+            host.cancel.cancel();
+        }
+    }
+}
