@@ -11,6 +11,7 @@ mod recall;
 mod relay;
 mod stdio;
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -105,8 +106,9 @@ impl Proxy {
         self.exempt.iter().any(|exempt| exempt.eq_ignore_ascii_case(tool))
     }
 
-    fn hide(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let quoted = self.secrets.iter().filter(|secret| text.contains(*secret));
+        quoted.fold(text.into(), |text, secret| text.replace(secret, "[hidden]").into())
     }
 }
 

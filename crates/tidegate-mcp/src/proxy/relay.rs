@@ -244,11 +244,15 @@ impl Relay {
                     Some(members.without("error").with("result", only.to_string()))
                 }
                 _ => {
+                    // Hosts log errors, and a server may quote the key that it refuses.
+                    let sent = members.get("error")?;
+                    let hidden = Some(self.proxy.hide(sent)).filter(|hidden| hidden != sent);
+                    let hidden = hidden.filter(|hidden| Object::parse(hidden).is_some());
+                    let error = hidden.as_deref().and_then(Object::parse).unwrap_or(error);
                     let tool = if let Call::Tool(tool) = call { tool } else { None };
-                    Some(
-                        members
-                            .with("error", bound::error(&self.gate_unless_exempt(tool.as_deref())?, error)?),
-                    )
+                    let bounded =
+                        self.gate_unless_exempt(tool.as_deref()).and_then(|gate| bound::error(&gate, error));
+                    Some(members.with("error", bounded.or(hidden.map(Cow::into_owned))?))
                 }
             };
         };
@@ -343,7 +347,7 @@ impl Relay {
 
     /// `text` without the values of our headers.
     pub fn hide(&self, text: &str) -> String {
-        self.proxy.hide(text)
+        self.proxy.hide(text).into_owned()
     }
 }
 

@@ -65,6 +65,7 @@ impl Endpoint {
 
     pub(super) fn client(&self) -> reqwest::Result<Client> {
         // It fails if the program has chosen a provider already, which is as good.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // The headers are for this origin only, and any other redirect would turn a POST into a GET.
         let origin = self.url.origin();

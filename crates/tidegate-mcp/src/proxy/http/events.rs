@@ -78,8 +78,10 @@ impl Events {
             self.in_data = false;
         } else if self.line.is_empty() {
             self.last_id.clone_from(&self.id);
-            let foreign = std::mem::take(&mut self.foreign);
-            self.framer.end(&mut |frame| (!foreign).then(|| on(frame)).unwrap_or_default());
+            if std::mem::take(&mut self.foreign) {
+                self.framer.end(&mut |_| ());
+            }
+            self.framer.end(on);
         } else if let Some(id) = value(b"id:") {
             self.id = Some(id.to_vec()).filter(|id| !id.is_empty());
         } else if let Some(kind) = value(b"event:") {

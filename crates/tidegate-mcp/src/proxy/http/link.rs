@@ -136,7 +136,7 @@ impl Link {
             } else {
                 let advice = match status.as_u16() {
                     401 | 403 => " (give its key with --header)",
-                    300..400 => " (a redirect that is not followed: give the final address with --url)",
+                    300..=399 => " (a redirect that is not followed: give the final address with --url)",
                     _ => "",
                 };
                 let colon = if body.is_empty() { "" } else { ": " };
