@@ -5,6 +5,7 @@
 mod bench;
 mod gate;
 mod inputs;
+mod proxy;
 mod tools;
 mod workers;
 
@@ -19,6 +20,8 @@ const GROUPS: &[Group] = &[
     ("mcp", tools::mcp),
     ("search", tools::search),
     ("read", tools::read),
+    ("proxy", proxy::calls),
+    ("proxy-memory", proxy::memory),
     ("turn", workers::turn),
     ("children", workers::children),
 ];

@@ -1,6 +1,6 @@
 //! Our stdin, stdout and stderr, which the host holds.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Stderr, Stdout};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -18,6 +18,8 @@ use super::lock;
 pub(super) const TICK: Duration = Duration::from_millis(25);
 /// How long open calls may go on after the host has closed. The official clients wait as long for a server.
 const LAST_CALLS: Duration = Duration::from_secs(2);
+/// How long the host has to read on, once the link is over.
+const LAST_WRITE: Duration = Duration::from_millis(250);
 
 #[cfg(target_os = "linux")]
 const HANG_UP: PollFlags = PollFlags::RDHUP;
@@ -28,12 +30,15 @@ pub(super) struct Host {
     pub cancel: Cancel,
     parent: Option<Pid>,
     closed: OnceLock<Instant>,
-    writing: Mutex<()>,
+    /// Each is `None` once a write to it has been given up.
+    stdout: Mutex<Option<Stdout>>,
+    stderr: Mutex<Option<Stderr>>,
 }
 
 impl Host {
     pub fn new(cancel: Cancel) -> Arc<Self> {
-        Arc::new(Self { cancel, parent: getppid(), closed: OnceLock::new(), writing: Mutex::new(()) })
+        let (stdout, stderr) = (Mutex::new(Some(io::stdout())), Mutex::new(Some(io::stderr())));
+        Arc::new(Self { cancel, parent: getppid(), closed: OnceLock::new(), stdout, stderr })
     }
 
     /// Hands on each message until stdin ends.
@@ -69,16 +74,17 @@ impl Host {
     }
 
     pub fn send(&self, message: &str) {
-        let _turn = lock(&self.writing);
+        let mut stdout = lock(&self.stdout);
         let (start, end) = message.as_bytes().split_at(message.len().saturating_sub(PIPE_BUF - 1));
         // A short message and its line break take one write, and a long one is not copied.
-        if !(self.write(io::stdout(), start) && self.write(io::stdout(), &[end, b"\n"].concat())) {
+        if stdout.take_if(|to| !(self.write(&to, start) && self.write(&to, &[end, b"\n"].concat()))).is_some()
+        {
             self.closed.get_or_init(Instant::now);
         }
     }
 
     pub fn pass_stderr(&self, bytes: &[u8]) {
-        self.write(io::stderr(), bytes);
+        lock(&self.stderr).take_if(|to| !self.write(to, bytes));
     }
 
     /// One line on stderr, which hosts keep in their logs.
@@ -98,7 +104,7 @@ impl Host {
                     Err(Errno::INTR | Errno::AGAIN) => (),
                     Err(_) => return false,
                 }
-            } else if self.is_over() {
+            } else if self.is_over() && !ready(&to, PollFlags::OUT, LAST_WRITE) {
                 return false;
             }
         }

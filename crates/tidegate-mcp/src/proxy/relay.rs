@@ -39,7 +39,9 @@ enum Call {
 
 #[derive(Default)]
 struct Calls {
-    open: BTreeMap<Id, Call>,
+    /// Each with its serial number.
+    open: BTreeMap<Id, (Call, u64)>,
+    made: u64,
     /// Ids of tasks, with their tools.
     tasks: VecDeque<(String, String)>,
     /// Why no call can be answered any more.
@@ -147,7 +149,9 @@ impl Relay {
             self.host.send(&id.error(&why));
             return None;
         }
-        calls.open.insert(id, call);
+        calls.made += 1;
+        let serial = calls.made;
+        calls.open.insert(id, (call, serial));
         Some(forward)
     }
 
@@ -172,7 +176,7 @@ impl Relay {
                     return None;
                 }
                 Err(cause) => match Skimmer::default().push(line.as_bytes()) {
-                    Some(Subject::Response(id)) if self.is_open(&id) => {
+                    Some(Subject::Response(id)) if self.open_call(&id).is_some() => {
                         let saved = self.gate(None).save(line);
                         let place = saved.id().map(|id| self.gate(None).recalls_by().call(id, &[]));
                         let place = place.map(|place| format!("; to read it: {place}")).unwrap_or_default();
@@ -217,7 +221,7 @@ impl Relay {
         let changed =
             if message.is_response() && (message.members.has("id") || message.members.has("jsonrpc")) {
                 let call = message.id().and_then(|id| lock(&self.calls).open.remove(&id));
-                self.response(message, call.unwrap_or_default())
+                self.response(message, call.unwrap_or_default().0)
             } else if !message.members.has("jsonrpc") {
                 return Err("no JSON-RPC message".to_owned());
             } else if message.method().is_some_and(|method| method.starts_with("notifications/tasks")) {
@@ -320,8 +324,9 @@ impl Relay {
         lock(&self.calls).tasks.iter().find(|(id, _)| *id == task).map(|(_, tool)| tool.clone())
     }
 
-    pub fn is_open(&self, id: &Id) -> bool {
-        lock(&self.calls).open.contains_key(id)
+    /// The serial number of the open call with this id. A host may use an id again once it has its answer.
+    pub fn open_call(&self, id: &Id) -> Option<u64> {
+        lock(&self.calls).open.get(id).map(|(_, serial)| *serial)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -330,7 +335,7 @@ impl Relay {
 
     /// Answers a call with an error of ours, if it is still open.
     pub fn fail(&self, id: &Id, problem: &str) {
-        if self.is_open(id) {
+        if self.open_call(id).is_some() {
             self.server_sent(Frame::Whole(&id.error(&self.proxy.hide(problem))));
         }
     }

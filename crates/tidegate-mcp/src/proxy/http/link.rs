@@ -93,7 +93,11 @@ impl Link {
     /// Posts a message and passes on the answer. A request gets an error if there is none.
     pub async fn deliver(self: Arc<Self>, post: Post) {
         let post = Arc::new(post);
-        match (self.exchange(&post).await, &post.id) {
+        let open_call = || self.relay.open_call(post.id.as_ref()?);
+        let call = open_call();
+        let awaited = || call.is_some() && open_call() == call;
+        match (self.exchange(&post, awaited).await, &post.id) {
+            (_, Some(_)) if !awaited() => (),
             (Ok(()), Some(id)) => self.relay.fail(id, "the server ended its response without an answer"),
             (Err(problem), Some(id)) => self.relay.fail(id, &problem),
             (Ok(()), None) if post.method == INITIALIZED => self.listen(),
@@ -102,14 +106,13 @@ impl Link {
         }
     }
 
-    async fn exchange(self: &Arc<Self>, post: &Arc<Post>) -> Result<(), Problem> {
+    async fn exchange(self: &Arc<Self>, post: &Arc<Post>, awaited: impl Fn() -> bool) -> Result<(), Problem> {
         let mut may_retry = true;
         loop {
             let session = lock(&self.session).headers.get(SESSION).cloned().filter(|_| !post.opens_session());
             let response = self.send(post).await?;
             let status = response.status();
             if status.is_success() {
-                let awaited = || post.id.as_ref().is_some_and(|id| self.relay.is_open(id));
                 return self.read(post, response, awaited, |frame| self.pass_on(frame)).await;
             }
             let mut body = String::new();
