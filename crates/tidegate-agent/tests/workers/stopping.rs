@@ -29,7 +29,7 @@ fn a_step_limit_leaves_the_report() {
 
 #[test]
 fn a_deadline_stops_commands_and_requests_and_every_worker_reports() {
-    let limits = Limits { max_time: Some(Duration::from_secs(2)), ..Limits::default() };
+    let limits = Limits { max_time: Some(Duration::from_secs(4)), ..Limits::default() };
     std::thread::scope(|scope| {
         for api in Api::ALL {
             let rig =
