@@ -26,11 +26,12 @@ impl Home {
 
     fn tidegate(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
-        command
-            .args(args)
-            .current_dir(self.path(""))
-            .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap());
+        command.args(args);
+        self.inside(command)
+    }
+
+    fn inside(&self, mut command: Command) -> Command {
+        command.current_dir(self.path("")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", self.0.path()).env("TIDEGATE_HOME", self.path("../store"));
         command.env("TIDEGATE_CONFIG", self.path("../tidegate.toml"));
         command

@@ -152,3 +152,15 @@ fn a_command_ends_with_a_cancel_the_input_or_the_server() {
         }
     }
 }
+
+#[test]
+fn ctrl_c_reaches_a_job_of_a_server_that_ignores_it() {
+    let home = Home::new();
+    let mut server = std::process::Command::new("/bin/sh");
+    server.args(["-c", "trap '' INT; exec \"$0\" mcp --allow exec", env!("CARGO_BIN_EXE_tidegate")]);
+    let (mut session, _) = Session::open(home.inside(server), "test", "2025-11-25");
+    session.call("exec", &json!({"cmd": "touch started; exec cat", "tty": true, "yield_time_ms": 0}));
+    eventually("started", || home.path("started").exists());
+    session.ask("tools/call", json!({"name": "wait", "arguments": {"job": "1", "input": "\u{3}"}}));
+    assert!(session.next().to_string().contains("[exit code 130]"));
+}

@@ -33,8 +33,17 @@ pub(super) fn attach(command: &mut std::process::Command) -> io::Result<OwnedFd>
     modes.output_modes.remove(OutputModes::ONLCR);
     tcsetattr(&theirs, OptionalActions::Now, &modes)?;
     command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
-    // SAFETY: descriptor 0 is the terminal by now, `ioctl` is async-signal-safe, and nothing is allocated.
-    unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(BorrowedFd::borrow_raw(0))?)) };
+    // SAFETY: descriptor 0 is the terminal by now, `signal` and `ioctl` are async-signal-safe, and nothing
+    // is allocated.
+    unsafe {
+        command.pre_exec(|| {
+            // A shell's `&` and `nohup` make us ignore these, and the terminal's keys would then do nothing.
+            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(rustix::process::ioctl_tiocsctty(BorrowedFd::borrow_raw(0))?)
+        })
+    };
     Ok(ours)
 }
 
