@@ -74,6 +74,7 @@ pub struct Command {
     env: Vec<(OsString, Option<OsString>)>,
     stdin: Stdin,
     merge: bool,
+    keep_pagers: bool,
     leave_nothing: bool,
     posix_only: bool,
 }
@@ -130,6 +131,11 @@ impl Command {
         Self { leave_nothing: true, ..self }
     }
 
+    /// Leaves the variables that name pagers and editors as they are, for a caller that has chosen them.
+    pub fn keep_pagers(self) -> Self {
+        Self { keep_pagers: true, ..self }
+    }
+
     /// Supervises with plain POSIX calls, as on macOS, so that tests can run that path on Linux.
     #[doc(hidden)]
     pub fn posix_only(self) -> Self {
@@ -140,7 +146,8 @@ impl Command {
     pub fn spawn(&self, limits: &Limits) -> Result<Running, RunError> {
         let mut command = process::Command::new(&self.program);
         let tag = family::new_tag();
-        command.args(&self.args).envs(NO_PERSON.iter().copied()).env(family::TAG_VARIABLE, &tag);
+        command.args(&self.args).env(family::TAG_VARIABLE, &tag);
+        command.envs(NO_PERSON.iter().copied().filter(|_| !self.keep_pagers));
         // Programs that know they cannot move the cursor print lines instead of redrawing them.
         command.envs((self.stdin == Stdin::Terminal).then_some(("TERM", "dumb")));
         for (name, value) in &self.env {

@@ -7,7 +7,7 @@ mod stored;
 
 use std::env;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -51,13 +51,8 @@ impl Default for Store {
             return Self::at(home);
         }
         let cache = etcetera::choose_base_strategy().ok().map(|base| base.cache_dir().join("tidegate"));
-        let temporary = env::temp_dir().join(format!("tidegate-{}", rustix::process::geteuid().as_raw()));
-        let places = [(cache, false), (Some(temporary), true)].into_iter();
-        Self {
-            folders: places
-                .filter_map(|(root, in_shared_place)| Some(Folder { root: root?, in_shared_place }))
-                .collect(),
-        }
+        let folders = cache.into_iter().map(|root| Folder { root, in_shared_place: false }).collect();
+        Self { folders }.or_under(&env::temp_dir())
     }
 }
 
@@ -69,6 +64,14 @@ impl Store {
             folders: [Folder { root: std::path::absolute(&root).unwrap_or(root), in_shared_place: false }]
                 .into(),
         }
+    }
+
+    /// This store and, as its last resort, a private folder under `temporary`, where others may write too.
+    pub fn or_under(&self, temporary: &Path) -> Self {
+        let root = temporary.join(format!("tidegate-{}", rustix::process::geteuid().as_raw()));
+        let new = self.folders.iter().all(|folder| folder.root != root);
+        let last = new.then_some(Folder { root, in_shared_place: true });
+        Self { folders: self.folders.iter().cloned().chain(last).collect() }
     }
 
     /// The store's folders that exist and can be trusted.
