@@ -40,6 +40,10 @@ enum Action {
     Proxy(commands::proxy::Proxy),
     /// Give a task to a model, with bounded tools and a budget
     Agent(commands::agent::Agent),
+    /// Put tidegate inside Claude Code, Codex, opencode, Gemini CLI or pi
+    Init(commands::hosts::Init),
+    /// Try what `init` installed, and say what is bounded on each host
+    Doctor(commands::hosts::Doctor),
     /// Show where the tokens went
     Report(commands::report::Report),
     /// List the saved outputs
@@ -62,6 +66,8 @@ impl Action {
             Self::Mcp(mcp) => mcp.execute(context),
             Self::Proxy(proxy) => proxy.execute(context),
             Self::Agent(agent) => agent.execute(context),
+            Self::Init(init) => init.execute(),
+            Self::Doctor(doctor) => doctor.execute(context),
             Self::Report(report) => report.execute(context),
             Self::Saved(saved) => saved.execute(context),
             Self::Purge(purge) => purge.execute(context),
@@ -74,6 +80,9 @@ impl Action {
 const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
+    if let Some(code) = commands::hosts::called_by_host() {
+        return code.into();
+    }
     let matches = match Cli::command().args(context::limit_flags()).try_get_matches() {
         Ok(matches) => matches,
         Err(error)

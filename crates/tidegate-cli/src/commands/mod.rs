@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod cap;
+pub mod hosts;
 pub mod limits;
 pub mod mcp;
 pub mod proxy;

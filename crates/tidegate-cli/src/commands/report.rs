@@ -20,6 +20,7 @@ pub struct Report {
 impl Report {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
         let gate = context.gate("report")?;
+        let conversations = self.log.is_none().then(|| super::hosts::conversations(gate.store())).flatten();
         let log = self.log.or_else(|| LogFile::stored(gate.store()).pop());
         let run = log.map(|log| Summary::read(&log)).transpose()?;
         if self.html {
@@ -31,6 +32,7 @@ impl Report {
             sections.push(run.headline() + "\n");
             sections.extend(run.tables().iter().map(aligned));
         }
+        sections.extend(conversations.as_ref().map(aligned));
         output::print(&if sections.is_empty() {
             "nothing has been recorded\n".to_owned()
         } else {

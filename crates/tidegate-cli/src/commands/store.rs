@@ -2,6 +2,7 @@
 
 use anyhow::Context as _;
 use tidegate::{Grouped, State, Store};
+use tidegate_hosts::with_sandboxes;
 
 use crate::context::Context;
 use crate::output;
@@ -13,7 +14,7 @@ impl Saved {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
         let gate = context.gate("saved")?;
         let mut table = String::new();
-        for entry in gate.store().list(gate.limits()).context("cannot list the store")? {
+        for entry in with_sandboxes(gate.store()).list(gate.limits()).context("cannot list the store")? {
             let state = match entry.state {
                 State::Whole => "whole",
                 State::Partial | State::Interrupted => "partial",
@@ -49,7 +50,8 @@ impl Purge {
         self.ids.dedup();
         let chosen =
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
-        let (count, bytes) = Store::default().purge(chosen).context("cannot purge the store")?;
+        let (count, bytes) =
+            with_sandboxes(&Store::default()).purge(chosen).context("cannot purge the store")?;
         if self.ids.is_empty() {
             let logs = tidegate_agent::LogFile::stored(&Store::default());
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;

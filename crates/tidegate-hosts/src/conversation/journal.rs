@@ -1,0 +1,204 @@
+//! A conversation's events, one JSON line each. docs/formats.md describes them.
+//!
+//! A sandboxed shim and the hooks outside may have no folder that both can write. So each appends to the first
+//! of the store's folders that it can, and reads them all.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+use tidegate::{Bounded, Gate, Store};
+
+use super::{Reply, last_lines};
+use crate::Host;
+
+pub(super) const FOLDER: &str = "conversations";
+pub(super) const EXTENSION: &str = "jsonl";
+const VERSION: u32 = 1;
+/// How far back pacing looks: some thousand calls.
+const RECENT_BYTES: u64 = 512 << 10;
+/// A stopped process that holds the lock must not hang an agent; after this the others go on without it.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// The agent's last turn is over. `after` is the reply that it answered.
+    Turn { after: Option<String>, warned: Option<u64> },
+    /// What is known of the reply that this turn answers, and where to learn more.
+    Reply { reply: Reply, transcript: Option<PathBuf> },
+    /// A tool call has begun.
+    Call { mark: Option<Mark> },
+    /// The shim let a call's output through as it was.
+    Passed { call: String, bytes: u64, id: Option<String> },
+    /// A result went to the model.
+    Result(Tally),
+    /// The agent was warned when its history was this large; 0 withdraws the warning.
+    Warned { used: u64 },
+}
+
+/// The size of one result.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub produced: u64,
+    pub shown: u64,
+    pub tokens: u64,
+    pub cut: bool,
+    pub recall: bool,
+}
+
+impl Tally {
+    pub(crate) fn of(produced: u64, result: &Bounded) -> Self {
+        let (shown, tokens) = (result.text().len() as u64, result.tokens().0);
+        Self { produced, shown, tokens, cut: result.truncated(), recall: false }
+    }
+}
+
+/// Tells a command from others without holding its text, however a host has quoted it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mark(usize, u64);
+
+impl Mark {
+    pub(crate) fn of(text: &str) -> Self {
+        Self::of_start(text, usize::MAX)
+    }
+
+    fn of_start(text: &str, most: usize) -> Self {
+        let mut hasher = DefaultHasher::new();
+        let letters = text.bytes().filter(u8::is_ascii_alphanumeric).take(most);
+        Self(letters.inspect(|&letter| hasher.write_u8(letter)).count(), hasher.finish())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    version: u32,
+    /// Microseconds since 1970.
+    pub at: u64,
+    /// Empty for the main agent.
+    pub agent: String,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Entry {
+    /// Nothing for a torn line, or one of another version.
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok().filter(|entry: &Self| entry.version == VERSION)
+    }
+}
+
+/// An open journal. Others that write to the same folder wait until it is dropped.
+#[derive(Default)]
+pub(crate) struct Journal {
+    own: Option<File>,
+    /// The end of each folder's part.
+    recent: Vec<Vec<u8>>,
+}
+
+/// Opens a plain file. A sandboxed command can write where journals are, and could leave a link or a pipe.
+pub(super) fn open_plain(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+    let file = options.read(true).mode(0o600).custom_flags(flags).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
+}
+
+fn file_name(host: Host, session: &str) -> String {
+    let plain =
+        session.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' });
+    format!("{host}-{}.{EXTENSION}", plain.collect::<String>())
+}
+
+fn remove_expired(folder: &Path, keep: Duration) -> io::Result<()> {
+    for entry in fs::read_dir(folder)?.flatten() {
+        let ours = entry.path().extension().is_some_and(|end| end == EXTENSION || end == "pid");
+        if ours && entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > keep) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+impl Journal {
+    /// Where nothing can be read or written, the journal is empty and results are not paced.
+    pub(crate) fn open(gate: &Gate, host: Host, session: &str) -> Self {
+        let name = file_name(host, session);
+        let own = gate.store().subfolder(FOLDER).and_then(|folder| {
+            let file = open_plain(&folder.join(&name), OpenOptions::new().append(true).create(true))?;
+            if file.metadata()?.len() == 0 {
+                let _ = remove_expired(&folder, gate.limits().store_keep);
+            }
+            let start = Instant::now();
+            while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE
+            {
+                std::thread::sleep(Duration::from_micros(500));
+            }
+            Ok(file)
+        });
+        let read = |root: PathBuf| {
+            last_lines(&open_plain(&root.join(FOLDER).join(&name), &mut OpenOptions::new())?, RECENT_BYTES)
+        };
+        Self { own: own.ok(), recent: gate.store().roots().flat_map(read).collect() }
+    }
+
+    pub(crate) fn remove(store: &Store, host: Host, session: &str) {
+        store.roots().for_each(|root| _ = fs::remove_file(root.join(FOLDER).join(file_name(host, session))));
+    }
+
+    pub(crate) fn append(&mut self, agent: &str, event: Event) {
+        let at = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let entry = Entry { version: VERSION, at, agent: agent.to_owned(), event };
+        let Ok(mut line) = serde_json::to_vec(&entry) else { return };
+        line.push(b'\n');
+        if let Some(file) = &mut self.own {
+            let _ = file.write_all(&line);
+        }
+        self.recent.push(line);
+    }
+
+    /// The recent entries, newest first. Only those that are asked for are parsed.
+    pub(super) fn backwards(&self) -> impl Iterator<Item = Entry> {
+        let parts =
+            self.recent.iter().map(|part| part.rsplit(|&byte| byte == b'\n').filter_map(Entry::parse));
+        let mut parts: Vec<_> = parts.map(Iterator::peekable).collect();
+        std::iter::from_fn(move || {
+            let heads = parts.iter_mut().filter_map(|part| Some((part.peek()?.at, part)));
+            heads.max_by_key(|(at, _)| *at)?.1.next()
+        })
+    }
+
+    /// The agent that last began a call with which `text` starts; else the main agent.
+    pub(crate) fn agent_of(&self, text: &str) -> String {
+        let began = |entry: &Entry| matches!(entry.event, Event::Call { mark: Some(mark) } if mark == Mark::of_start(text, mark.0));
+        self.backwards().find(began).map(|entry| entry.agent).unwrap_or_default()
+    }
+
+    /// The size and the saved id of what the shim let through for a call.
+    pub(crate) fn passed(&self, wanted: &str) -> Option<(u64, Option<String>)> {
+        self.backwards().find_map(|entry| match entry.event {
+            Event::Passed { call, bytes, id } if call == wanted => Some((bytes, id)),
+            _ => None,
+        })
+    }
+
+    /// Records that our parent process is in this session, for a host that tells its shell nothing.
+    pub(crate) fn note_parent(gate: &Gate, session: &str) -> io::Result<()> {
+        let path = gate.store().subfolder(FOLDER)?.join(parent_file());
+        let mut file = open_plain(&path, OpenOptions::new().write(true).create(true))?;
+        // Not emptied first: a shim may be reading it.
+        file.write_all(session.as_bytes()).and_then(|()| file.set_len(session.len() as u64))
+    }
+
+    pub(crate) fn session_of_parent(gate: &Gate) -> Option<String> {
+        gate.store().roots().find_map(|root| fs::read_to_string(root.join(FOLDER).join(parent_file())).ok())
+    }
+}
+
+fn parent_file() -> String {
+    format!("{}.pid", std::os::unix::process::parent_id())
+}

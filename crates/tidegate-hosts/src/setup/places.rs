@@ -1,0 +1,93 @@
+//! Where each host keeps its settings, and where we keep ours.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use super::SetupError;
+use crate::Host;
+use crate::host::variable;
+
+/// The folders and programs that a [`Setup`](super::Setup) works with.
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub(crate) home: PathBuf,
+    pub(crate) project: PathBuf,
+    /// Our scripts. Never the store, which a sandboxed command may be able to write.
+    pub(crate) scripts: PathBuf,
+    pub(crate) tidegate: PathBuf,
+    pub(crate) bash: PathBuf,
+    /// Whether the hosts' own variables count.
+    pub(crate) from_environment: bool,
+}
+
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders
+        .into_iter()
+        .map(move |folder| folder.join(name))
+        .filter(|path| path.is_absolute() && path.is_file())
+}
+
+impl Places {
+    /// Those of the user who runs this program, with the working directory as the project.
+    pub fn of_user() -> Result<Self, SetupError> {
+        let missing = |what: &'static str| move |_| SetupError::Missing(what);
+        let base = etcetera::choose_base_strategy().map_err(|_| SetupError::Missing("the home folder"))?;
+        let scripts = base.data_dir().join("tidegate/hosts");
+        let own =
+            env::current_exe().and_then(|own| own.canonicalize()).map_err(missing("this program's path"))?;
+        // A package manager's link outlives the version that it points to.
+        let link = on_path("tidegate").find(|path| path.canonicalize().is_ok_and(|target| target == own));
+        let mut shells =
+            [PathBuf::from("/bin/bash")].into_iter().filter(|bash| bash.is_file()).chain(on_path("bash"));
+        Ok(Self {
+            home: base.home_dir().to_owned(),
+            project: env::current_dir().map_err(missing("the working directory"))?,
+            bash: shells.find(|bash| !bash.starts_with(&scripts)).ok_or(SetupError::Missing("bash"))?,
+            scripts,
+            tidegate: link.unwrap_or(own),
+            from_environment: true,
+        })
+    }
+
+    /// The usual places under `home`, which is also the project, whatever the environment says.
+    pub fn under(home: &Path, tidegate: impl Into<PathBuf>) -> Self {
+        Self {
+            home: home.to_owned(),
+            project: home.to_owned(),
+            scripts: home.join(".local/share/tidegate/hosts"),
+            tidegate: tidegate.into(),
+            bash: "/bin/bash".into(),
+            from_environment: false,
+        }
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        variable(name).filter(|_| self.from_environment)
+    }
+
+    /// The folder of a host's settings for this user.
+    pub(crate) fn settings_of(&self, host: Host) -> PathBuf {
+        let (name, usual, inside) = match host {
+            Host::Claude => ("CLAUDE_CONFIG_DIR", ".claude", None),
+            Host::Codex => ("CODEX_HOME", ".codex", None),
+            Host::Opencode => ("XDG_CONFIG_HOME", ".config", Some("opencode")),
+            Host::Gemini => ("GEMINI_CLI_HOME", "", Some(".gemini")),
+            Host::Pi => ("PI_CODING_AGENT_DIR", ".pi/agent", None),
+        };
+        let mut folder = self.variable(name).map_or_else(|| self.home.join(usual), PathBuf::from);
+        folder.extend(inside);
+        folder
+    }
+
+    /// The one `.env` file that Gemini CLI loads when it is started in `folder`.
+    pub(crate) fn gemini_env(&self, folder: &Path) -> Option<PathBuf> {
+        let settings = self.settings_of(Host::Gemini);
+        let folders = folder.ancestors().chain(settings.parent());
+        folders
+            .flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")])
+            .find(|path| path.exists())
+    }
+}
