@@ -35,6 +35,8 @@ struct Payload {
     before_results: bool,
     /// The number of the first line, if `tool_response` is part of a file.
     first_line: Option<u64>,
+/// What the host puts around such a part.
+frame: String,
 }
 
 /// What the hook has to say.
@@ -93,8 +95,8 @@ impl Hook<'_> {
         match self.payload.hook_event_name.as_str() {
             "PreToolUse" | "BeforeTool" => self.call_begins(),
             "PostToolBatch" | "UserPromptSubmit" => {
-                let answered = self.last_reply().0.id;
-                Turn::end(&mut self.journal, &self.agent, answered);
+                let latest = self.last_reply().0;
+Turn::end(&mut self.journal, &self.agent, Some(latest));
             }
             "Turn" => self.turn_begins(),
             "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
@@ -184,8 +186,12 @@ impl Hook<'_> {
         Some(answer)
     }
 
-    fn allowance(&self) -> Allowance {
-        Turn::of(&self.journal, &self.agent).allowance(self.gate.limits())
+    /// The caps for `text`, beside the host's words around it.
+fn allowance(&self, text: &str) -> Allowance {
+let limits = self.gate.limits();
+let Allowance { whole, cut } = Turn::for_output(&self.journal, &self.agent, self.host, text.len() as u64).allowance(limits);
+let frame = limits.tokenizer.count(&self.payload.frame).min(Tokens(cut.0 / 2));
+Allowance { whole: whole - frame, cut: cut - frame }
     }
 
     /// Charges the turn for a result that we cannot change.
@@ -196,7 +202,7 @@ impl Hook<'_> {
     }
 
     fn cut(&self, text: &str) -> (Answer, Tally) {
-        let (pending, allowance) = (self.gate.capture(text), self.allowance());
+        let (pending, allowance) = (self.gate.capture(text), self.allowance(text));
         let room = Room::of(self.gate.limits());
         let bytes = room.bytes.min(self.host.most_bytes(false));
         let render = |tokens| pending.render_within(&Room { tokens, bytes, ..room.clone() });
@@ -226,7 +232,7 @@ impl Hook<'_> {
                 next - 1
             )
         };
-        let allowance = self.allowance();
+        let allowance = self.allowance(text);
         let room = |tokens: Tokens| Room { tokens, ..Room::of(self.gate.limits()) };
         let (whole, produced) = (as_seen(lines.len()), text.len() as u64);
         let tokens = |text: &str| self.gate.limits().tokenizer.count(text).0;

@@ -71,7 +71,10 @@ impl Host {
         let limits = Settings::load()
             .unwrap_or_default()
             .limits(Limits { tokenizer, ..Limits::default() }, Some(tool));
-        let gate = Gate::new(limits).recall_by(RecallBy::Command(quoted(&own_path())));
+        let gate = Gate::new(limits);
+        // Gemini asks before it runs a path that it read in a result, so there `init` puts us on the PATH.
+        let gate =
+            if self == Self::Gemini { gate } else { gate.recall_by(RecallBy::Command(quoted(&own_path()))) };
         if self == Self::Claude { gate.with_store(with_sandboxes(gate.store())) } else { gate }
     }
 }

@@ -28,8 +28,9 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event {
-    /// The agent's last turn is over. `after` is the reply that it answered.
-    Turn { after: Option<String>, warned: Option<u64> },
+    /// The agent's last turn is over. `after` is the reply that it answered, and `history` the size with its
+    /// results.
+    Turn { after: Option<String>, history: Option<u64>, warned: Option<u64> },
     /// What is known of the reply that this turn answers, and where to learn more.
     Reply { reply: Reply, transcript: Option<PathBuf> },
     /// A tool call has begun.

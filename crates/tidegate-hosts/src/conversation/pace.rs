@@ -3,6 +3,7 @@
 //! A host hands us a turn's results one at a time, so each is granted its part before the later ones are known.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use tidegate::{Limits, Tokens, Warning};
 
@@ -16,6 +17,14 @@ const PRESUMED_CALLS: u64 = 3;
 /// One turn takes at most a third of what is free in the window, and one result a sixth.
 const TURN_PARTS: u64 = 3;
 const RESULT_PARTS: u64 = 6;
+
+/// What is kept free in a result that the warning may join.
+const WARNING: Tokens = Tokens(60);
+/// Output up to this size fits the least allowance in any tokenizer, so no transcript is read for it.
+const SMALL_BYTES: u64 = LEAST.0 / 3;
+/// Claude Code writes its transcript some 100 ms late. Output of this size is worth the wait.
+const WAIT_ABOVE_BYTES: u64 = 8 << 10;
+const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
 
 /// The caps of one result.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +42,9 @@ pub(crate) struct Turn {
     tracked: bool,
     /// The reply that the turn before answered. A transcript that lags still ends with it.
     after: Option<String>,
-    pub reply: Reply,
+    /// Stands in for the usage of this turn's reply until that is known.
+ history: Option<u64>,
+ reply: Reply,
     transcript: Option<PathBuf>,
     begun: u64,
     done: u64,
@@ -48,7 +59,8 @@ impl Turn {
         let mut latest = None;
         for entry in journal.backwards().filter(|entry| entry.agent == agent) {
             match entry.event {
-                Event::Turn { after, warned } => {
+                Event::Turn { after, history, warned } => {
+ turn.history = history;
                     (turn.tracked, turn.after, turn.warned) = (true, after, turn.warned.or(warned));
                     break;
                 }
@@ -65,17 +77,19 @@ impl Turn {
         turn
     }
 
-    /// Ends the agent's turn, which answered the reply `answered` if that is known.
-    pub(crate) fn end(journal: &mut Journal, agent: &str, answered: Option<String>) {
-        let turn = Self::of(journal, agent);
-        journal.append(agent, Event::Turn { after: answered.or(turn.reply.id), warned: turn.warned });
-    }
+    /// Ends the agent's turn. `latest` is the last reply in its transcript, if that was read.
+pub(crate) fn end(journal: &mut Journal, agent: &str, latest: Option<Reply>) {
+let mut turn = Self::of(journal, agent);
+latest.into_iter().for_each(|reply| _ = turn.learn(reply));
+let history = turn.used().map(|used| used.saturating_add(turn.spent.0));
+journal.append(agent, Event::Turn { after: turn.reply.id.or(turn.after), history, warned: turn.warned });
+}
 
     /// Takes in the latest reply that a hook could learn of. Another reply than before starts a new turn.
     pub(crate) fn observe(journal: &mut Journal, agent: &str, mut reply: Reply, transcript: Option<PathBuf>) {
         let turn = Self::of(journal, agent);
         if turn.lags(&reply) {
-            (reply.id, reply.calls) = (None, None);
+            reply = Reply { window: reply.window, ..Reply::default() };
         }
         let another = reply.id.is_some() && turn.reply.id.is_some() && reply.id != turn.reply.id;
         if another || !turn.tracked {
@@ -90,23 +104,30 @@ impl Turn {
         reply.id.is_some() && reply.id == self.after
     }
 
-    /// Reads the transcript again: the reply may have been written since the hook ran.
-    pub(crate) fn refresh(&mut self, host: Host) {
-        let reply = self.transcript.as_deref().and_then(|path| Reply::last(host, path));
-        if let Some(reply) = reply.filter(|reply| !self.lags(reply)) {
-            self.reply = Reply { window: reply.window.or(self.reply.window), ..reply };
-        }
-    }
+/// Takes `reply` as the one that this turn answers, unless it cannot be.
+fn learn(&mut self, reply: Reply) -> bool {
+ let current = reply.id.is_some() && !self.lags(&reply);
+ if current { self.reply = Reply { window: reply.window.or(self.reply.window), ..reply }; }
+ current
+}
+
+/// The turn as it bears on output of this size. The reply may have been written since the hook ran.
+pub(crate) fn for_output(journal: &Journal, agent: &str, host: Host, bytes: u64) -> Self {
+ let mut turn = Self::of(journal, agent);
+ let Some(path) = turn.transcript.clone().filter(|_| bytes > SMALL_BYTES) else { return turn };
+ let (start, waits) = (Instant::now(), host == Host::Claude && bytes > WAIT_ABOVE_BYTES);
+ while !Reply::last(host, &path).is_some_and(|reply| turn.learn(reply)) && waits && start.elapsed() < TRANSCRIPT_LAG {
+   std::thread::sleep(TRANSCRIPT_LAG / 15);
+ }
+ turn
+}
+
+fn used(&self) -> Option<u64> { self.reply.used.or(self.history) }
 
     /// The history before this turn's results, and the window.
     fn fill(&self, limits: &Limits) -> Option<(Tokens, Tokens)> {
         let window = limits.context_window.or(self.reply.window.filter(|&window| window > 0).map(Tokens));
-        self.reply.used.map(Tokens).zip(window)
-    }
-
-    /// Whether a result of this size is left whole in any turn.
-    pub(crate) fn is_small(bytes: u64) -> bool {
-        bytes <= LEAST.0 / 3
+        self.used().map(Tokens).zip(window)
     }
 
     pub(crate) fn allowance(&self, limits: &Limits) -> Allowance {
@@ -120,26 +141,32 @@ impl Turn {
             Some(calls) => calls.max(self.begun).saturating_sub(self.done).max(1),
             None => self.begun.saturating_sub(self.done).max(PRESUMED_CALLS),
         };
-        let part = |among: u64| Tokens((left.0 / among).min(free / RESULT_PARTS)).max(LEAST).min(cap);
+        let cap = if self.is_due(limits, cap) { (cap - WARNING).max(Limits::MIN_OUTPUT_TOKENS) } else { cap };
+let part = |among: u64| Tokens((left.0 / among).min(free / RESULT_PARTS)).max(LEAST).min(cap);
         Allowance { whole: part(to_come.min(PRESUMED_CALLS)), cut: part(to_come) }
     }
 
-    /// The warning, if the agent has now passed `warn_at`. It is given once, until the history shrinks.
-    pub(crate) fn warn(journal: &mut Journal, agent: &str, limits: &Limits) -> Option<Warning> {
-        let turn = Self::of(journal, agent);
-        let (used, window) = turn.fill(limits)?;
-        let taken = used + turn.spent;
-        if (taken.0 as f64) < window.0 as f64 * limits.warn_at.0 {
-            if turn.warned.is_some_and(|then| used.0 < then) {
-                // The host has compacted the history, so it can fill up again.
-                journal.append(agent, Event::Warned { used: 0 });
-            }
-            return None;
-        }
-        if turn.warned.is_some_and(|then| then > 0) {
-            return None;
-        }
-        journal.append(agent, Event::Warned { used: used.0.max(1) });
-        Some(Warning::window(window - taken, window))
-    }
+/// Whether the agent, not yet warned, passes `warn_at` with `more` tokens.
+fn is_due(&self, limits: &Limits, more: Tokens) -> bool {
+ self.warned.is_none_or(|then| then == 0) && self.is_past(limits, more)
+}
+
+fn is_past(&self, limits: &Limits, more: Tokens) -> bool {
+ self.fill(limits).is_some_and(|(used, window)| (used + self.spent + more).0 as f64 >= window.0 as f64 * limits.warn_at.0)
+}
+
+/// The warning, if the agent has now passed `warn_at`. It is given once, until the history shrinks.
+pub(crate) fn warn(journal: &mut Journal, agent: &str, limits: &Limits) -> Option<Warning> {
+ let turn = Self::of(journal, agent);
+ let (used, window) = turn.fill(limits)?;
+ if turn.is_due(limits, Tokens(0)) {
+   journal.append(agent, Event::Warned { used: used.0.max(1) });
+   return Some(Warning::window(window - used - turn.spent, window));
+ }
+ // An estimate can be a little high. A history that the host has compacted is far smaller.
+ if !turn.is_past(limits, Tokens(0)) && turn.warned.is_some_and(|then| used.0 < then - then / 4) {
+   journal.append(agent, Event::Warned { used: 0 });
+ }
+ None
+}
 }

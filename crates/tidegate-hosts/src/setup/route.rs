@@ -149,11 +149,18 @@ impl Setup<'_> {
                 let path = self.places.gemini_env(start).unwrap_or_else(|| folder.join(".env"));
                 let dotenv =
                     Settings { path, format: Format::Dotenv, wishes: vec![Wish::Claim(&["BASH_ENV"], env)] };
+                let extend_path = format!("PATH=$PATH:{}", quoted(&self.script("bin")));
                 let mut wishes = self.hooks(&["BeforeTool", "AfterTool"]);
                 wishes.push(Wish::Prefer(&["tools", "shell", "enableInteractiveShell"], false.into()));
                 Route {
                     settings: vec![dotenv, json(folder.join("settings.json"), wishes)],
-                    scripts: vec![self.bash_env(GEMINI_CALL, "bound"), self.shell_script(GEMINI_SHELL)],
+                    scripts: vec![
+                        self.bash_env(&format!("{GEMINI_CALL} && {extend_path}"), "bound"),
+                        self.shell_script(&format!(
+                            "{GEMINI_SHELL}\n[[ $2 == *_bgpids_file=* ]] && {extend_path}"
+                        )),
+                        (self.script("bin/tidegate"), self.fill(include_str!("files/command.sh"), &[])),
+                    ],
                     plugin: None,
                 }
             }

@@ -140,20 +140,16 @@ impl Call {
         own.map(|own| journal.agent_of(&own)).unwrap_or_default()
     }
 
-    fn allowance(&self, journal: &Journal, agent: &str, small: bool) -> Allowance {
-        let mut turn = Turn::of(journal, agent);
-        if !small {
-            turn.refresh(self.host);
-        }
-        turn.allowance(self.gate.limits())
-    }
+fn allowance(&self, journal: &Journal, agent: &str, bytes: u64) -> Allowance {
+ Turn::for_output(journal, agent, self.host, bytes).allowance(self.gate.limits())
+}
 
     /// The exit code, or nothing if the command was not started.
     fn bound(&self) -> Option<i32> {
         let mut command = self.command.clone().merge();
         if is_recall(&self.text) {
             let journal = self.journal();
-            let room = self.allowance(&journal, &self.agent(&journal), false).whole;
+            let room = self.allowance(&journal, &self.agent(&journal), u64::MAX).whole;
             command = command.env(RECALL_ROOM, room.0.to_string());
         }
         let (running, cancel) = Self::start(&command, self.gate.limits())?;
@@ -172,7 +168,7 @@ impl Call {
 
         let mut journal = self.journal();
         let agent = self.agent(&journal);
-        let allowance = self.allowance(&journal, &agent, Turn::is_small(produced));
+        let allowance = self.allowance(&journal, &agent, produced);
         let result = self.render(&pending, &sent, allowance, outcome.exit_code != 0);
         let rest = sent.rest_of(&result);
         let all = [sent.all(), &rest].concat();

@@ -19,9 +19,11 @@ function ask(hook_event_name, session_id, fields) {
 
 // The text to show for a result. `page` splits a file's lines from the host's words around them.
 async function admit(session, tool_name, text, page) {
-  const fields = { tool_name, tool_response: (page?.lines ?? text).toWellFormed(), first_line: page?.first };
+  const [before, after] = [page?.before ?? "", page?.after ?? ""];
+  const tool_response = (page?.lines ?? text).toWellFormed();
+  const fields = { tool_name, tool_response, first_line: page?.first, frame: before + after };
   const { text: kept, notice, warning } = await ask("PostToolUse", session, fields);
-  const result = kept == null ? text : (page?.before ?? "") + kept + (page?.after ?? "");
+  const result = kept == null ? text : before + kept + after;
   return [notice, result, warning].filter((part) => part != null).join("\n");
 }
 

@@ -1,0 +1,6 @@
+//! The host routes, driven as each host drives them. `recorded/` holds what the real hosts sent.
+
+mod hooks;
+mod init;
+mod machine;
+mod shim;
