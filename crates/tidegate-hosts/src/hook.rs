@@ -35,8 +35,8 @@ struct Payload {
     before_results: bool,
     /// The number of the first line, if `tool_response` is part of a file.
     first_line: Option<u64>,
-/// What the host puts around such a part.
-frame: String,
+    /// What the host puts around such a part.
+    frame: String,
 }
 
 /// What the hook has to say.
@@ -96,7 +96,7 @@ impl Hook<'_> {
             "PreToolUse" | "BeforeTool" => self.call_begins(),
             "PostToolBatch" | "UserPromptSubmit" => {
                 let latest = self.last_reply().0;
-Turn::end(&mut self.journal, &self.agent, Some(latest));
+                Turn::end(&mut self.journal, &self.agent, Some(latest));
             }
             "Turn" => self.turn_begins(),
             "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
@@ -187,11 +187,12 @@ Turn::end(&mut self.journal, &self.agent, Some(latest));
     }
 
     /// The caps for `text`, beside the host's words around it.
-fn allowance(&self, text: &str) -> Allowance {
-let limits = self.gate.limits();
-let Allowance { whole, cut } = Turn::for_output(&self.journal, &self.agent, self.host, text.len() as u64).allowance(limits);
-let frame = limits.tokenizer.count(&self.payload.frame).min(Tokens(cut.0 / 2));
-Allowance { whole: whole - frame, cut: cut - frame }
+    fn allowance(&self, text: &str) -> Allowance {
+        let limits = self.gate.limits();
+        let Allowance { whole, cut } =
+            Turn::for_output(&self.journal, &self.agent, self.host, text.len() as u64).allowance(limits);
+        let frame = limits.tokenizer.count(&self.payload.frame).min(Tokens(cut.0 / 2));
+        Allowance { whole: whole - frame, cut: cut - frame }
     }
 
     /// Charges the turn for a result that we cannot change.

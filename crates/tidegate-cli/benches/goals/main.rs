@@ -4,6 +4,7 @@
 
 mod bench;
 mod gate;
+mod hosts;
 mod inputs;
 mod proxy;
 mod tools;
@@ -22,6 +23,7 @@ const GROUPS: &[Group] = &[
     ("read", tools::read),
     ("proxy", proxy::calls),
     ("proxy-memory", proxy::memory),
+    ("shim", hosts::shim),
     ("turn", workers::turn),
     ("children", workers::children),
 ];

@@ -22,7 +22,10 @@ fn reply(host: &str, id: &str, used: u64, calls: usize) -> String {
             (reply["id"], reply["tokens"]["total"]) = (id.into(), used.into());
             reply["toolCalls"] = vec![reply["toolCalls"][0].clone(); calls].into();
         }
-        _ => (reply["payload"]["response_id"], reply["payload"]["usage"]["total_tokens"]) = (id.into(), used.into()),
+        _ => {
+            (reply["payload"]["response_id"], reply["payload"]["usage"]["total_tokens"]) =
+                (id.into(), used.into())
+        }
     }
     recorded(host).get("started").into_iter().chain([&reply]).map(|record| format!("{record}\n")).collect()
 }
@@ -30,7 +33,10 @@ fn reply(host: &str, id: &str, used: u64, calls: usize) -> String {
 /// The model replies with so many calls, and the host begins them.
 fn begin_turn(machine: &Machine, host: &str, id: &str, used: u64, calls: usize) {
     if matches!(host, "pi" | "opencode") {
-        machine.hook(host, &json!({"hook_event_name": "Turn", "turn": {"calls": calls, "used": used, "window": 1_000_000}}));
+        machine.hook(
+            host,
+            &json!({"hook_event_name": "Turn", "turn": {"calls": calls, "used": used, "window": 1_000_000}}),
+        );
     } else {
         machine.write("talk.jsonl", &reply(host, id, used, calls));
         (0..calls).for_each(|_| assert_eq!(machine.hook(host, &recorded(host)["before"]), Value::Null));
@@ -56,8 +62,12 @@ fn twelve_floods_share_a_turn_and_the_next_turn_starts_afresh() {
         let machine = Machine::new();
         machine.succeed(&["init", host, "--bound-shell"]);
         begin_turn(&machine, host, "first", 20_000, 12);
-        let floods: Vec<_> = (0..12).map(|_| machine.shell(host, FLOOD).stdout(Stdio::piped()).spawn().unwrap()).collect();
-        let sizes: Vec<_> = floods.into_iter().map(|flood| tokens(host, &stdout(&flood.wait_with_output().unwrap()))).collect();
+        let floods: Vec<_> =
+            (0..12).map(|_| machine.shell(host, FLOOD).stdout(Stdio::piped()).spawn().unwrap()).collect();
+        let sizes: Vec<_> = floods
+            .into_iter()
+            .map(|flood| tokens(host, &stdout(&flood.wait_with_output().unwrap())))
+            .collect();
         assert!((20_000..=31_000).contains(&sizes.iter().sum::<u64>()), "{host}: {sizes:?}");
         assert!(sizes.iter().all(|&size| size > 500), "{host}: {sizes:?}");
         assert_eq!(machine.run(host, "echo small"), "small\n");
@@ -79,7 +89,8 @@ fn a_filling_window_warns_once_and_again_after_compaction() {
         let machine = Machine::with(host);
         let warned = [50, 76, 80, 10, 90].map(|percent| {
             begin_turn(&machine, host, &percent.to_string(), window * percent / 100, 1);
-            context(&machine.hook(host, &recorded(host)["after"])).is_some_and(|text| text.starts_with("[tidegate budget:"))
+            context(&machine.hook(host, &recorded(host)["after"]))
+                .is_some_and(|text| text.starts_with("[tidegate budget:"))
         });
         assert_eq!(warned, [false, true, false, false, true], "{host}");
     }
@@ -90,7 +101,10 @@ fn a_sub_agent_has_a_window_of_its_own() {
     let (machine, claude) = (Machine::with("claude"), recorded("claude"));
     begin_turn(&machine, "claude", "main", 20_000, 1);
     let (mut before, mut failure) = (claude["sub_agent"].clone(), claude["failure"].clone());
-    machine.write(&format!("talk/subagents/agent-{}.jsonl", before["agent_id"].as_str().unwrap()), &reply("claude", "sub", 994_000, 1));
+    machine.write(
+        &format!("talk/subagents/agent-{}.jsonl", before["agent_id"].as_str().unwrap()),
+        &reply("claude", "sub", 994_000, 1),
+    );
     let own = format!("{FLOOD} # it's the sub-agent's\n");
     before["tool_input"]["command"] = own.as_str().into();
     machine.hook("claude", &before);
@@ -118,13 +132,17 @@ fn a_long_read_keeps_its_first_lines_and_the_notice_holds_none_of_them() {
     let (machine, mut read) = (Machine::with("claude"), recorded("claude")["read"].clone());
     assert_eq!(machine.hook("claude", &read), Value::Null);
     let content: String = (41..=5040).map(|n| format!("let secret_{n} = {n};\n")).collect();
-    read["tool_response"]["file"] = json!({"filePath": "/a", "content": content, "numLines": 5000, "startLine": 41, "totalLines": 6000});
+    read["tool_response"]["file"] =
+        json!({"filePath": "/a", "content": content, "numLines": 5000, "startLine": 41, "totalLines": 6000});
     let answer = machine.hook("claude", &read);
     let file = &answer["hookSpecificOutput"]["updatedToolOutput"]["file"];
     let (kept, count) = (file["content"].as_str().unwrap(), file["numLines"].as_u64().unwrap());
     assert!(content.starts_with(&format!("{kept}\n")) && kept.lines().count() as u64 == count && count > 300);
     assert_eq!((&file["startLine"], &file["totalLines"]), (&json!(41), &json!(6000)));
-    let notice = context(&answer).unwrap().replace(&(40 + count).to_string(), "LAST").replace(&(41 + count).to_string(), "NEXT");
+    let notice = context(&answer)
+        .unwrap()
+        .replace(&(40 + count).to_string(), "LAST")
+        .replace(&(41 + count).to_string(), "NEXT");
     insta::assert_snapshot!(notice, @"[tidegate truncated: true | lines 41-LAST of the 5,000 that were read | search the file, or read on with offset NEXT]");
 }
 
@@ -133,7 +151,8 @@ fn an_mcp_result_is_cut_and_keeps_its_images() {
     let (machine, mut mcp) = (Machine::with("claude"), recorded("claude")["mcp"].clone());
     assert_eq!(machine.hook("claude", &mcp), Value::Null);
     let image = json!({"type": "image", "source": {"data": "AAAA"}});
-    mcp["tool_response"] = json!([{"type": "text", "text": (1..9000).map(|n| format!("row {n}\n")).collect::<String>()}, image]);
+    mcp["tool_response"] =
+        json!([{"type": "text", "text": (1..9000).map(|n| format!("row {n}\n")).collect::<String>()}, image]);
     let answer = machine.hook("claude", &mcp);
     let blocks = &answer["hookSpecificOutput"]["updatedToolOutput"];
     let text = blocks[0]["text"].as_str().unwrap();
@@ -163,9 +182,20 @@ fn broken_input_gets_no_answer_and_blocks_nothing() {
     let mut large = recorded("claude")["mcp"].clone();
     large["tool_response"] = "word ".repeat(100_000).into();
     machine.env = vec![("TIDEGATE_MAX_MESSAGE_BYTES", "100KiB".into())];
-    for input in [&b""[..], b"\xff{", b"[]", br#"{"session_id": 1}"#, odd, "[".repeat(50_000).as_bytes(), large.to_string().as_bytes()] {
+    for input in [
+        &b""[..],
+        b"\xff{",
+        b"[]",
+        br#"{"session_id": 1}"#,
+        odd,
+        "[".repeat(50_000).as_bytes(),
+        large.to_string().as_bytes(),
+    ] {
         let output = machine.hook_bytes("claude", input);
-        assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(), "{output:?}");
+        assert!(
+            output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(),
+            "{output:?}"
+        );
     }
     machine.write(".cache/tidegate/conversations/claude-talk.jsonl", "{\"torn\n\0\n");
     assert_eq!(machine.run("claude", "echo fine"), "fine\n");

@@ -8,7 +8,11 @@ use crate::machine::*;
 const JSON: &str = "\u{feff}{\r\n\t// mine\r\n\t\"env\": {\"KEY\": \"hush\"}, /* too */\r\n\t\"hooks\": {\"PostToolUse\": [{\"hooks\": []}],},\r\n}";
 const FILES: [(&str, &str, &str); 7] = [
     ("claude", ".claude/settings.json", JSON),
-    ("codex", ".codex/config.toml", "# mine\r\nmodel = 'hush'\r\nfeatures = { apps = false }\r\n\r\n[shell_environment_policy.set]\r\nA = 'b' # too"),
+    (
+        "codex",
+        ".codex/config.toml",
+        "# mine\r\nmodel = 'hush'\r\nfeatures = { apps = false }\r\n\r\n[shell_environment_policy.set]\r\nA = 'b' # too",
+    ),
     ("codex", ".codex/hooks.json", JSON),
     ("opencode", ".config/opencode/opencode.jsonc", JSON),
     ("gemini", ".gemini/settings.json", JSON),
@@ -34,7 +38,10 @@ fn init_keeps_what_is_there_repeats_and_is_undone_to_the_byte() {
         assert!(told.contains(file) && !told.contains("hush"), "{told}");
 
         let edited = machine.read(file);
-        assert!(["mine", "too", "hush", "tidegate/hosts"].iter().all(|word| edited.contains(word)), "{edited}");
+        assert!(
+            ["mine", "too", "hush", "tidegate/hosts"].iter().all(|word| edited.contains(word)),
+            "{edited}"
+        );
         assert_eq!(edited.matches('\n').count(), edited.matches("\r\n").count());
         assert!(machine.succeed(&["init", host]).starts_with("Nothing to change"));
         machine.succeed(&["init", host, "--undo"]);
@@ -53,7 +60,10 @@ fn undo_keeps_later_edits() {
         machine.succeed(&["init", host, "--undo"]);
         let left = machine.read(file);
         assert!(left.contains("later") && left.contains("mine"), "{left}");
-        assert!(["tidegate", "shell_snapshot", "enableInteractiveShell"].iter().all(|word| !left.contains(word)), "{left}");
+        assert!(
+            ["tidegate", "shell_snapshot", "enableInteractiveShell"].iter().all(|word| !left.contains(word)),
+            "{left}"
+        );
     }
 }
 
@@ -61,9 +71,21 @@ fn undo_keeps_later_edits() {
 fn a_project_leaves_the_users_settings_alone_and_no_file_after_undo() {
     for host in HOSTS {
         let machine = Machine::new();
-        let files = || stdout(&machine.command("find").args(["..", "-type", "f", "!", "-path", "*/tidegate/*"]).output().unwrap());
+        let files = || {
+            stdout(
+                &machine
+                    .command("find")
+                    .args(["..", "-type", "f", "!", "-path", "*/tidegate/*"])
+                    .output()
+                    .unwrap(),
+            )
+        };
         machine.succeed(&["init", host, "--project"]);
-        assert!(!files().is_empty() && files().lines().all(|file| file.starts_with("../project/")), "{}", files());
+        assert!(
+            !files().is_empty() && files().lines().all(|file| file.starts_with("../project/")),
+            "{}",
+            files()
+        );
         assert!(machine.succeed(&["doctor"]).contains(&format!("{host}: installed for this project")));
         machine.succeed(&["init", host, "--project", "--undo"]);
         assert_eq!(files(), "");
@@ -73,7 +95,12 @@ fn a_project_leaves_the_users_settings_alone_and_no_file_after_undo() {
 #[test]
 fn someone_elses_setting_and_a_broken_file_are_left_alone() {
     let cases = [
-        ("claude", ".claude/settings.json", r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": "/their/logger"}}"#, "/their/logger"),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": "/their/logger"}}"#,
+            "/their/logger",
+        ),
         ("codex", ".codex/config.toml", "shell_environment_policy.set.BASH_ENV = '/theirs'", "/theirs"),
         ("codex", ".codex/config.toml", "[features]\nshell_snapshot = true", "features.shell_snapshot"),
         ("opencode", ".config/opencode/opencode.json", r#"{"shell": "/bin/zsh"}"#, "/bin/zsh"),
@@ -107,8 +134,14 @@ fn a_linked_file_in_a_moved_folder_stays_a_link_with_its_mode() {
     symlink("claude.json", machine.path("dotfiles/settings.json")).unwrap();
     machine.env = vec![("CLAUDE_CONFIG_DIR", machine.path("dotfiles").display().to_string())];
     machine.succeed(&["init", "Claude"]);
-    assert!(machine.path("dotfiles/settings.json").is_symlink() && machine.read("dotfiles/claude.json").contains("PREFIX"));
-    assert_eq!(fs::metadata(machine.path("dotfiles/claude.json")).unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(
+        machine.path("dotfiles/settings.json").is_symlink()
+            && machine.read("dotfiles/claude.json").contains("PREFIX")
+    );
+    assert_eq!(
+        fs::metadata(machine.path("dotfiles/claude.json")).unwrap().permissions().mode() & 0o777,
+        0o640
+    );
 }
 
 #[test]
@@ -117,7 +150,10 @@ fn doctor_tries_each_route_and_leaves_nothing() {
     assert_eq!(machine.succeed(&["doctor"]).matches("not installed").count(), 5);
     HOSTS.iter().for_each(|host| _ = machine.succeed(&["init", host]));
     insta::assert_snapshot!(machine.succeed(&["doctor"]));
-    assert_eq!(machine.succeed(&["saved"]) + &machine.succeed(&["report"]), "nothing is saved\nnothing has been recorded\n");
+    assert_eq!(
+        machine.succeed(&["saved"]) + &machine.succeed(&["report"]),
+        "nothing is saved\nnothing has been recorded\n"
+    );
     machine.succeed(&["init", "codex", "--bound-shell"]);
     assert!(machine.succeed(&["doctor"]).contains("commands in bash"));
 
@@ -127,7 +163,13 @@ fn doctor_tries_each_route_and_leaves_nothing() {
     fs::remove_file(machine.script("claude", "hook")).unwrap();
     let output = machine.tidegate(&["doctor"]);
     assert_eq!(output.status.code(), Some(1));
-    for cause in ["max_tokens", "cannot run", "the hook does not answer", "project/.env instead", "run `tidegate init pi`"] {
+    for cause in [
+        "max_tokens",
+        "cannot run",
+        "the hook does not answer",
+        "project/.env instead",
+        "run `tidegate init pi`",
+    ] {
         assert!(stdout(&output).contains(cause), "{cause}: {}", stdout(&output));
     }
 }

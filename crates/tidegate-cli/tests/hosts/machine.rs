@@ -95,15 +95,21 @@ impl Machine {
     /// What the host starts when its model asks for `text`, in the conversation `talk`.
     pub fn shell(&self, host: &str, text: &str) -> Command {
         let wrapped = |own: &str, text: &str| {
-            let template = recorded(host)["command"].as_str().unwrap().replace("/home/user/tmp", "\"$TMPDIR\"");
+            let template =
+                recorded(host)["command"].as_str().unwrap().replace("/home/user/tmp", "\"$TMPDIR\"");
             template.replace("/gemini-shell-", "/").replace("/bgpids", "-").replace(own, text)
         };
         let through_env = matches!(host, "codex" | "gemini");
-        let mut command = self.command(if through_env { "/bin/bash".into() } else { self.script(host, "bash") });
+        let mut command =
+            self.command(if through_env { "/bin/bash".into() } else { self.script(host, "bash") });
         match host {
-            "claude" => command.arg(wrapped("'echo hi'", &format!("'{}'", text.replace('\'', r#"'"'"'"#)))).env("CLAUDE_CODE_SESSION_ID", "talk"),
+            "claude" => command
+                .arg(wrapped("'echo hi'", &format!("'{}'", text.replace('\'', r#"'"'"'"#))))
+                .env("CLAUDE_CODE_SESSION_ID", "talk"),
             "gemini" => command.args(["-c", &wrapped("echo hi", text)]),
-            "codex" => command.args(["-c", text]).env("CODEX_SESSION_ID", "talk").env("CODEX_TOOL_CALL_ID", "call_1"),
+            "codex" => {
+                command.args(["-c", text]).env("CODEX_SESSION_ID", "talk").env("CODEX_TOOL_CALL_ID", "call_1")
+            }
             _ => command.args(["-c", text]).env("TIDEGATE_CONVERSATION", "talk"),
         };
         let bound = Some(self.script(host, "bound.sh")).filter(|path| path.exists());
@@ -117,7 +123,8 @@ impl Machine {
 
     pub fn hook_bytes(&self, host: &str, input: &[u8]) -> Output {
         let mut command = self.command(self.script(host, "hook"));
-        let mut hook = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut hook =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _ = hook.stdin.take().unwrap().write_all(input);
         hook.wait_with_output().unwrap()
     }

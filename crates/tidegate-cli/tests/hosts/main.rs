@@ -1,4 +1,4 @@
-//! The host routes, driven as each host drives them. `recorded/` holds what the real hosts sent.
+//! The host routes, driven as each host drives them. `recorded/` holds what the real hosts sent, abridged.
 
 mod hooks;
 mod init;

@@ -36,10 +36,16 @@ fn short_lines_stay_under_a_line_cap_and_so_does_their_recall() {
 
 #[test]
 fn what_fits_is_as_without_us() {
-    let text = r#"printf 'a\r\n'; echo b >&2; echo "$EDITOR,$PAGER,$BASH_ENV"; printenv a.b; printf c; exit 3"#;
+    let text =
+        r#"printf 'a\r\n'; echo b >&2; echo "$EDITOR,$PAGER,$BASH_ENV"; printenv a.b; printf c; exit 3"#;
     for host in BOUNDING {
-        let output = Machine::with(host).shell(host, text).env("EDITOR", "ed").env("a.b", "1").output().unwrap();
-        assert_eq!((stdout(&output).as_str(), output.status.code()), ("a\r\nb\ned,,\n1\nc", Some(3)), "{host}");
+        let output =
+            Machine::with(host).shell(host, text).env("EDITOR", "ed").env("a.b", "1").output().unwrap();
+        assert_eq!(
+            (stdout(&output).as_str(), output.status.code()),
+            ("a\r\nb\ned,,\n1\nc", Some(3)),
+            "{host}"
+        );
     }
 }
 
@@ -57,16 +63,28 @@ fn servers_hooks_and_inner_shells_pass_untouched() {
     let machine = Machine::with("claude");
     let shell = || machine.command(machine.script("claude", "bash"));
     all(shell().arg("seq 100000").output().unwrap());
-    all(shell().arg(": '--- claude-code-env-keys ---' && eval 'seq 100000' && pwd -P >| /dev/null").output().unwrap());
+    all(shell()
+        .arg(": '--- claude-code-env-keys ---' && eval 'seq 100000' && pwd -P >| /dev/null")
+        .output()
+        .unwrap());
     machine.write("request", "ping");
-    assert_eq!(shell().arg("cat").stdin(File::open(machine.path("request")).unwrap()).output().unwrap().stdout, b"ping");
+    assert_eq!(
+        shell().arg("cat").stdin(File::open(machine.path("request")).unwrap()).output().unwrap().stdout,
+        b"ping"
+    );
 
     machine.succeed(&["init", "gemini"]);
     all(machine.command(machine.script("gemini", "bash")).args(["-c", "seq 100000"]).output().unwrap());
-    all(machine.command("/bin/bash").args(["-c", "seq 100000"]).env("BASH_ENV", machine.script("gemini", "env.sh")).output().unwrap());
+    all(machine
+        .command("/bin/bash")
+        .args(["-c", "seq 100000"])
+        .env("BASH_ENV", machine.script("gemini", "env.sh"))
+        .output()
+        .unwrap());
 
     machine.succeed(&["init", "pi"]);
-    let inner = format!("'{}' -c 'seq 100000' | tail -n 50001 | head -n 1", machine.script("pi", "bash").display());
+    let inner =
+        format!("'{}' -c 'seq 100000' | tail -n 50001 | head -n 1", machine.script("pi", "bash").display());
     assert_eq!(machine.run("pi", &inner), "50000\n");
 }
 
@@ -75,7 +93,13 @@ fn gemini_is_bounded_once_with_both_routes() {
     let machine = Machine::with("gemini");
     let through_env = machine.shell("gemini", BURIED);
     let mut both = machine.command(machine.script("gemini", "bash"));
-    let text = stdout(&both.args(through_env.get_args()).env("BASH_ENV", machine.script("gemini", "env.sh")).output().unwrap());
+    let text = stdout(
+        &both
+            .args(through_env.get_args())
+            .env("BASH_ENV", machine.script("gemini", "env.sh"))
+            .output()
+            .unwrap(),
+    );
     assert_eq!(text.matches(NOTICE).count(), 1);
     assert_eq!(machine.succeed(&["saved"]).lines().count(), 1);
 }
@@ -83,8 +107,14 @@ fn gemini_is_bounded_once_with_both_routes() {
 #[test]
 fn a_background_job_does_not_hold_the_call() {
     let machine = Machine::with("opencode");
-    let text = machine.run("opencode", "(for i in $(seq 600); do [ -e stop ] && break; sleep .1; done; touch ended) & echo hi");
-    assert!(text.starts_with("hi\n[tidegate: still running") && !machine.path("project/ended").exists(), "{text}");
+    let text = machine.run(
+        "opencode",
+        "(for i in $(seq 600); do [ -e stop ] && break; sleep .1; done; touch ended) & echo hi",
+    );
+    assert!(
+        text.starts_with("hi\n[tidegate: still running") && !machine.path("project/ended").exists(),
+        "{text}"
+    );
     machine.write("project/stop", "");
     wait_until("the job ends", || machine.path("project/ended").exists());
 }
@@ -92,7 +122,8 @@ fn a_background_job_does_not_hold_the_call() {
 #[test]
 fn a_killed_server_was_seen_can_be_recalled_and_leaves_no_orphan() {
     let machine = Machine::with("pi");
-    let text = "seq -f 'module %g' 900; echo 'Listening on :3000'; (trap '' TERM; exec sleep 100 3>alive) & wait";
+    let text =
+        "seq -f 'module %g' 900; echo 'Listening on :3000'; (trap '' TERM; exec sleep 100 3>alive) & wait";
     assert!(machine.command("mkfifo").arg("alive").status().unwrap().success());
     let seen = File::create(machine.path("seen")).unwrap();
     let mut shim = machine.shell("pi", text).stdout(seen).spawn().unwrap();
@@ -112,7 +143,11 @@ fn a_killed_server_was_seen_can_be_recalled_and_leaves_no_orphan() {
 #[test]
 fn a_command_that_is_asked_to_stop_still_gives_its_result() {
     let machine = Machine::with("claude");
-    let shim = machine.shell("claude", &format!("{BURIED}; touch printed; sleep 100")).stdout(Stdio::piped()).spawn().unwrap();
+    let shim = machine
+        .shell("claude", &format!("{BURIED}; touch printed; sleep 100"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     wait_until("it has printed", || machine.path("project/printed").exists());
     kill_process(Pid::from_child(&shim), Signal::TERM).unwrap();
     let text = stdout(&shim.wait_with_output().unwrap());
@@ -123,7 +158,8 @@ fn a_command_that_is_asked_to_stop_still_gives_its_result() {
 fn live_text_counts_against_the_cap_and_our_timeout_does_not_apply() {
     for cap in [100, 300, 2000] {
         let mut machine = Machine::with("pi");
-        machine.env = vec![("TIDEGATE_MAX_OUTPUT_TOKENS", cap.to_string()), ("TIDEGATE_TIMEOUT", "100ms".into())];
+        machine.env =
+            vec![("TIDEGATE_MAX_OUTPUT_TOKENS", cap.to_string()), ("TIDEGATE_TIMEOUT", "100ms".into())];
         let output = machine.shell("pi", "seq 9000; sleep .8; seq 9000").output().unwrap();
         let text = stdout(&output);
         assert!(output.status.success() && text.contains(NOTICE), "{text}");
@@ -163,8 +199,11 @@ fn claude_codes_sandbox_folder_stands_in_for_the_store() {
     let sandbox = machine.path(&format!("tmp/claude-{}", rustix::process::geteuid().as_raw()));
     fs::create_dir(&sandbox).unwrap();
     machine.write("file", "");
-    let mut command = machine.shell("claude", "seq 100000");
-    command.env("XDG_CACHE_HOME", machine.path("file")).env("TMPDIR", machine.path("file")).env("CLAUDE_CODE_TMPDIR", sandbox);
+    let mut command = machine.shell("claude", "seq 100000; exit");
+    command
+        .env("XDG_CACHE_HOME", machine.path("file"))
+        .env("TMPDIR", machine.path("file"))
+        .env("CLAUDE_CODE_TMPDIR", sandbox);
     let recall = recall_in(&stdout(&command.output().unwrap()));
     assert_eq!(machine.succeed(&["recall", recall.rsplit(' ').next().unwrap(), "--tail", "1"]), "100000\n");
 }
@@ -175,10 +214,20 @@ fn codex_gets_the_same_bytes_and_its_profile_runs_once() {
     machine.write(".bash_profile", "echo profile >> runs; greet() { echo \"hello $1\"; }");
     let text = r"greet you; printf '\033[1m\0\377\r'; seq 300000; echo bad >&2; no_such_program";
     let run = |env: &[(&str, std::path::PathBuf)]| {
-        machine.command("/bin/bash").args(["-lc", text]).env("CODEX_TOOL_CALL_ID", "call_1").envs(env.iter().cloned()).output().unwrap()
+        machine
+            .command("/bin/bash")
+            .args(["-lc", text])
+            .env("CODEX_TOOL_CALL_ID", "call_1")
+            .envs(env.iter().cloned())
+            .output()
+            .unwrap()
     };
     let (bare, ours) = (run(&[]), run(&[("BASH_ENV", machine.script("codex", "env.sh"))]));
-    assert!(bare.stdout.starts_with(b"hello you\n") && bare == ours, "{}", String::from_utf8_lossy(&ours.stderr));
+    assert!(
+        bare.stdout.starts_with(b"hello you\n") && bare == ours,
+        "{}",
+        String::from_utf8_lossy(&ours.stderr)
+    );
     assert_eq!(machine.read("project/runs"), "profile\nprofile\n");
     assert_eq!(machine.succeed(&["saved"]).lines().filter(|line| line.contains("whole")).count(), 1);
 

@@ -43,8 +43,8 @@ pub(crate) struct Turn {
     /// The reply that the turn before answered. A transcript that lags still ends with it.
     after: Option<String>,
     /// Stands in for the usage of this turn's reply until that is known.
- history: Option<u64>,
- reply: Reply,
+    history: Option<u64>,
+    reply: Reply,
     transcript: Option<PathBuf>,
     begun: u64,
     done: u64,
@@ -60,7 +60,7 @@ impl Turn {
         for entry in journal.backwards().filter(|entry| entry.agent == agent) {
             match entry.event {
                 Event::Turn { after, history, warned } => {
- turn.history = history;
+                    turn.history = history;
                     (turn.tracked, turn.after, turn.warned) = (true, after, turn.warned.or(warned));
                     break;
                 }
@@ -78,12 +78,13 @@ impl Turn {
     }
 
     /// Ends the agent's turn. `latest` is the last reply in its transcript, if that was read.
-pub(crate) fn end(journal: &mut Journal, agent: &str, latest: Option<Reply>) {
-let mut turn = Self::of(journal, agent);
-latest.into_iter().for_each(|reply| _ = turn.learn(reply));
-let history = turn.used().map(|used| used.saturating_add(turn.spent.0));
-journal.append(agent, Event::Turn { after: turn.reply.id.or(turn.after), history, warned: turn.warned });
-}
+    pub(crate) fn end(journal: &mut Journal, agent: &str, latest: Option<Reply>) {
+        let mut turn = Self::of(journal, agent);
+        latest.into_iter().for_each(|reply| _ = turn.learn(reply));
+        let history = turn.used().map(|used| used.saturating_add(turn.spent.0));
+        journal
+            .append(agent, Event::Turn { after: turn.reply.id.or(turn.after), history, warned: turn.warned });
+    }
 
     /// Takes in the latest reply that a hook could learn of. Another reply than before starts a new turn.
     pub(crate) fn observe(journal: &mut Journal, agent: &str, mut reply: Reply, transcript: Option<PathBuf>) {
@@ -104,25 +105,32 @@ journal.append(agent, Event::Turn { after: turn.reply.id.or(turn.after), history
         reply.id.is_some() && reply.id == self.after
     }
 
-/// Takes `reply` as the one that this turn answers, unless it cannot be.
-fn learn(&mut self, reply: Reply) -> bool {
- let current = reply.id.is_some() && !self.lags(&reply);
- if current { self.reply = Reply { window: reply.window.or(self.reply.window), ..reply }; }
- current
-}
+    /// Takes `reply` as the one that this turn answers, unless it cannot be.
+    fn learn(&mut self, reply: Reply) -> bool {
+        let current = reply.id.is_some() && !self.lags(&reply);
+        if current {
+            self.reply = Reply { window: reply.window.or(self.reply.window), ..reply };
+        }
+        current
+    }
 
-/// The turn as it bears on output of this size. The reply may have been written since the hook ran.
-pub(crate) fn for_output(journal: &Journal, agent: &str, host: Host, bytes: u64) -> Self {
- let mut turn = Self::of(journal, agent);
- let Some(path) = turn.transcript.clone().filter(|_| bytes > SMALL_BYTES) else { return turn };
- let (start, waits) = (Instant::now(), host == Host::Claude && bytes > WAIT_ABOVE_BYTES);
- while !Reply::last(host, &path).is_some_and(|reply| turn.learn(reply)) && waits && start.elapsed() < TRANSCRIPT_LAG {
-   std::thread::sleep(TRANSCRIPT_LAG / 15);
- }
- turn
-}
+    /// The turn as it bears on output of this size. The reply may have been written since the hook ran.
+    pub(crate) fn for_output(journal: &Journal, agent: &str, host: Host, bytes: u64) -> Self {
+        let mut turn = Self::of(journal, agent);
+        let Some(path) = turn.transcript.clone().filter(|_| bytes > SMALL_BYTES) else { return turn };
+        let (start, waits) = (Instant::now(), host == Host::Claude && bytes > WAIT_ABOVE_BYTES);
+        while !Reply::last(host, &path).is_some_and(|reply| turn.learn(reply))
+            && waits
+            && start.elapsed() < TRANSCRIPT_LAG
+        {
+            std::thread::sleep(TRANSCRIPT_LAG / 15);
+        }
+        turn
+    }
 
-fn used(&self) -> Option<u64> { self.reply.used.or(self.history) }
+    fn used(&self) -> Option<u64> {
+        self.reply.used.or(self.history)
+    }
 
     /// The history before this turn's results, and the window.
     fn fill(&self, limits: &Limits) -> Option<(Tokens, Tokens)> {
@@ -142,31 +150,33 @@ fn used(&self) -> Option<u64> { self.reply.used.or(self.history) }
             None => self.begun.saturating_sub(self.done).max(PRESUMED_CALLS),
         };
         let cap = if self.is_due(limits, cap) { (cap - WARNING).max(Limits::MIN_OUTPUT_TOKENS) } else { cap };
-let part = |among: u64| Tokens((left.0 / among).min(free / RESULT_PARTS)).max(LEAST).min(cap);
+        let part = |among: u64| Tokens((left.0 / among).min(free / RESULT_PARTS)).max(LEAST).min(cap);
         Allowance { whole: part(to_come.min(PRESUMED_CALLS)), cut: part(to_come) }
     }
 
-/// Whether the agent, not yet warned, passes `warn_at` with `more` tokens.
-fn is_due(&self, limits: &Limits, more: Tokens) -> bool {
- self.warned.is_none_or(|then| then == 0) && self.is_past(limits, more)
-}
+    /// Whether the agent, not yet warned, passes `warn_at` with `more` tokens.
+    fn is_due(&self, limits: &Limits, more: Tokens) -> bool {
+        self.warned.is_none_or(|then| then == 0) && self.is_past(limits, more)
+    }
 
-fn is_past(&self, limits: &Limits, more: Tokens) -> bool {
- self.fill(limits).is_some_and(|(used, window)| (used + self.spent + more).0 as f64 >= window.0 as f64 * limits.warn_at.0)
-}
+    fn is_past(&self, limits: &Limits, more: Tokens) -> bool {
+        self.fill(limits).is_some_and(|(used, window)| {
+            (used + self.spent + more).0 as f64 >= window.0 as f64 * limits.warn_at.0
+        })
+    }
 
-/// The warning, if the agent has now passed `warn_at`. It is given once, until the history shrinks.
-pub(crate) fn warn(journal: &mut Journal, agent: &str, limits: &Limits) -> Option<Warning> {
- let turn = Self::of(journal, agent);
- let (used, window) = turn.fill(limits)?;
- if turn.is_due(limits, Tokens(0)) {
-   journal.append(agent, Event::Warned { used: used.0.max(1) });
-   return Some(Warning::window(window - used - turn.spent, window));
- }
- // An estimate can be a little high. A history that the host has compacted is far smaller.
- if !turn.is_past(limits, Tokens(0)) && turn.warned.is_some_and(|then| used.0 < then - then / 4) {
-   journal.append(agent, Event::Warned { used: 0 });
- }
- None
-}
+    /// The warning, if the agent has now passed `warn_at`. It is given once, until the history shrinks.
+    pub(crate) fn warn(journal: &mut Journal, agent: &str, limits: &Limits) -> Option<Warning> {
+        let turn = Self::of(journal, agent);
+        let (used, window) = turn.fill(limits)?;
+        if turn.is_due(limits, Tokens(0)) {
+            journal.append(agent, Event::Warned { used: used.0.max(1) });
+            return Some(Warning::window(window - used - turn.spent, window));
+        }
+        // An estimate can be a little high. A history that the host has compacted is far smaller.
+        if !turn.is_past(limits, Tokens(0)) && turn.warned.is_some_and(|then| used.0 < then - then / 4) {
+            journal.append(agent, Event::Warned { used: 0 });
+        }
+        None
+    }
 }

@@ -140,9 +140,9 @@ impl Call {
         own.map(|own| journal.agent_of(&own)).unwrap_or_default()
     }
 
-fn allowance(&self, journal: &Journal, agent: &str, bytes: u64) -> Allowance {
- Turn::for_output(journal, agent, self.host, bytes).allowance(self.gate.limits())
-}
+    fn allowance(&self, journal: &Journal, agent: &str, bytes: u64) -> Allowance {
+        Turn::for_output(journal, agent, self.host, bytes).allowance(self.gate.limits())
+    }
 
     /// The exit code, or nothing if the command was not started.
     fn bound(&self) -> Option<i32> {

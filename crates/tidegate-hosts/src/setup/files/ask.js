@@ -7,7 +7,10 @@ delete process.env.TIDEGATE_SHIM;
 // Whatever goes wrong, the answer is empty and the host goes on as without tidegate.
 function ask(hook_event_name, session_id, fields) {
   return new Promise((resolve) => {
-    const child = spawn(@HOOK@, [], { stdio: ["pipe", "pipe", "ignore"], timeout: 20000 });
+    const child = spawn(@HOOK@, [], { stdio: ["pipe", "pipe", "ignore"] });
+    // A child that failed to start has no pid, and must not be signalled.
+    const timer = setTimeout(() => child.pid && child.kill("SIGKILL"), 20000).unref();
+    child.on("close", () => clearTimeout(timer));
     const chunks = [];
     child.on("error", () => resolve("")).on("close", () => resolve(Buffer.concat(chunks).toString()));
     child.stdout.on("data", (chunk) => chunks.push(chunk));
