@@ -98,7 +98,8 @@ impl<W: Write> Live<W> {
             let inner = line.strip_suffix(b"\r\n").unwrap_or(line);
             // The end of an unfinished line may be half of an escape sequence.
             let plain = !inner.iter().any(|&byte| matches!(byte, b'\r' | 0) || (byte == 0x1b && !ended));
-            if !plain || str::from_utf8(line).is_err() || !self.send(&clean(line).into_owned(), HEAD_SHARE) {
+            let text = (plain && str::from_utf8(line).is_ok()).then(|| clean(line).into_owned());
+            if !text.is_some_and(|text| self.send(&text, HEAD_SHARE)) {
                 return false;
             }
             (self.passed, self.sent.head) = (self.passed + len, self.sent.text.len());
