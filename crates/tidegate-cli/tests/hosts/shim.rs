@@ -1,9 +1,10 @@
 //! The shell shim.
 
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tidegate::{Tokenizer, Tokens};
 
 use crate::machine::*;
@@ -138,6 +139,20 @@ fn a_killed_server_was_seen_can_be_recalled_and_leaves_no_orphan() {
     let seen = machine.read("seen");
     assert!(seen.starts_with("module 1\n") && seen.len() <= 2000, "{seen}");
     assert!(machine.run("pi", &format!("{} --lines 800:800", recall_in(&seen))).starts_with("module 800\n"));
+}
+
+#[test]
+fn gemini_sees_that_a_held_command_is_busy_and_can_stop_a_job_by_its_group() {
+    let machine = Machine::with("gemini");
+    let job = "(trap 'touch stopped; exit' TERM; for i in $(seq 900); do sleep .1; done) 2>/dev/null &";
+    let text = format!("{job}\nseq 9000; while [ ! -e go ]; do sleep .1; echo busy; done");
+    let seen = File::create(machine.path("seen")).unwrap();
+    let mut shim = machine.shell("gemini", &text).process_group(0).stdout(seen).spawn().unwrap();
+    wait_until("it shows life", || machine.read("seen").matches("\x1b[0m").count() >= 2);
+    machine.write("project/go", "");
+    shim.wait().unwrap();
+    kill_process_group(Pid::from_child(&shim), Signal::TERM).unwrap();
+    wait_until("the job is stopped", || machine.path("project/stopped").exists());
 }
 
 #[test]

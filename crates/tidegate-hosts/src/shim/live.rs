@@ -16,6 +16,11 @@ const POINT_AFTER: Duration = Duration::from_millis(1500);
 /// All that is sent live, and the part of it that the first lines may take.
 const LIVE_BYTES: Bytes = Bytes(2000);
 const HEAD_SHARE: f64 = 0.6;
+/// The same part, once the output is known to need cutting.
+const FLOOD_HEAD_SHARE: f64 = 0.2;
+/// Tells a host that a command whose output we hold is not idle. The host strips it like any other colour.
+const PULSE: &[u8] = b"\x1b[0m";
+const PULSE_EVERY: Duration = Duration::from_secs(1);
 /// The share of a small cap that live text may take.
 const LIVE_SHARE: f64 = 0.6;
 /// How much of the output is searched for a server's address, and how much of such a line is shown.
@@ -48,6 +53,8 @@ pub(super) struct Live<W> {
     /// Since when output has been held back.
     holding: Option<Duration>,
     pointed: bool,
+    /// When the last pulse was due, and the size of the output then.
+    pulse: Option<(Duration, Bytes)>,
 }
 
 impl<W: Write> Live<W> {
@@ -63,7 +70,13 @@ impl<W: Write> Live<W> {
             seen: 0,
             holding: None,
             pointed: false,
+            pulse: None,
         }
+    }
+
+    /// For a host that kills a command when it has been silent for long.
+    pub(super) fn pulsing(self, on: bool) -> Self {
+        Self { pulse: on.then_some((Duration::ZERO, Bytes(0))), ..self }
     }
 
     pub(super) fn end(self) -> (Recorder, Sent) {
@@ -86,6 +99,7 @@ impl<W: Write> Live<W> {
     /// by more than its colours.
     fn send_head(&mut self) -> bool {
         let quiet = self.raw.len() == self.seen;
+        let share = if self.recorder.id().is_some() { FLOOD_HEAD_SHARE } else { HEAD_SHARE };
         while self.passed < self.raw.len() {
             let rest = &self.raw[self.passed..];
             let len = match memchr::memchr(b'\n', rest) {
@@ -99,7 +113,7 @@ impl<W: Write> Live<W> {
             // The end of an unfinished line may be half of an escape sequence.
             let plain = !inner.iter().any(|&byte| matches!(byte, b'\r' | 0) || (byte == 0x1b && !ended));
             let text = (plain && str::from_utf8(line).is_ok()).then(|| clean(line).into_owned());
-            if !text.is_some_and(|text| self.send(&text, HEAD_SHARE)) {
+            if !text.is_some_and(|text| self.send(&text, share)) {
                 return false;
             }
             (self.passed, self.sent.head) = (self.passed + len, self.sent.text.len());
@@ -156,6 +170,13 @@ impl<W: Write> Watcher for Live<W> {
             self.seen = 0;
         }
         if let Some(since) = self.holding {
+            if self
+                .pulse
+                .is_some_and(|(at, total)| elapsed >= at + PULSE_EVERY && self.recorder.total() > total)
+            {
+                self.pulse = Some((elapsed, self.recorder.total()));
+                let _ = self.to.write_all(PULSE).and_then(|()| self.to.flush());
+            }
             if self.recorder.id().is_some() || elapsed >= since + POINT_AFTER {
                 self.point();
             }

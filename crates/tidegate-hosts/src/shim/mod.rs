@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +84,18 @@ fn shell_gate(host: Host) -> Gate {
     gate.with_limits(Limits { max_output_bytes, timeout: Duration::ZERO, ..limits.clone() })
 }
 
+/// Gemini tells the model to stop background jobs by signalling our process group, but they are in the command's.
+/// This leaves a process in ours that passes the signal on, for as long as they live.
+fn stand_in_for(group: u32) -> io::Result<()> {
+    let script = r#"for signal in HUP INT TERM; do trap "kill -s $signal -- -$1; exit" $signal; done
+exec >/dev/null; while kill -s 0 -- "-$1"; do sleep 1 & wait $!; done"#;
+    let mut command = std::process::Command::new("/bin/sh");
+    command.args(["-c", script, "tidegate-helper", &group.to_string()]).current_dir("/");
+    let helper = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    // It closes its stdout when its traps are set.
+    helper.stdout.map_or(Ok(()), |mut ready| io::copy(&mut ready, &mut io::sink()).map(drop))
+}
+
 /// A command that a model asked for.
 struct Call {
     host: Host,
@@ -153,8 +166,12 @@ impl Call {
             command = command.env(RECALL_ROOM, room.0.to_string());
         }
         let (running, cancel) = Self::start(&command, self.gate.limits())?;
-        let mut live = Live::new(&self.gate, io::stdout());
+        let mut live = Live::new(&self.gate, io::stdout()).pulsing(self.host == Host::Gemini);
+        let group = running.pid();
         let outcome = running.supervise(&cancel, &mut live);
+        if self.host == Host::Gemini && !outcome.survivors.is_empty() {
+            let _ = stand_in_for(group);
+        }
         // The command has run, so its code stands whatever becomes of its output.
         let _ = catch_unwind(AssertUnwindSafe(|| self.finish(live, &outcome)));
         Some(outcome.exit_code)
