@@ -12,7 +12,7 @@ const KEPT_BUFFER: usize = 1 << 20;
 const LONGEST_MEMBER: usize = 1024;
 
 /// What a peer sent.
-pub(super) enum Frame<'a> {
+pub(crate) enum Frame<'a> {
     /// One line, which may or may not be a message.
     Whole(&'a str),
     /// A message past the limit, reported as soon as it is known whose it is.
@@ -21,12 +21,12 @@ pub(super) enum Frame<'a> {
 
 /// The call that a message belongs to.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Subject {
+pub(crate) enum Subject {
     Request(Id),
     Response(Id),
 }
 
-pub(super) struct Framer {
+pub(crate) struct Framer {
     most: usize,
     state: State,
 }
@@ -100,7 +100,7 @@ impl Framer {
 /// Finds the [`Subject`] of a message that is too large or too broken to parse. The id may come last, as the
 /// TypeScript SDK writes it, and values may hold ids of their own.
 #[derive(Default)]
-pub(super) struct Skimmer {
+pub(crate) struct Skimmer {
     depth: u64,
     in_string: bool,
     escaped: bool,

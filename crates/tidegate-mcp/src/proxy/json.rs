@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 /// An object's members in their order, with keys and values still as JSON text.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
@@ -154,7 +154,7 @@ impl<'a> Message<'a> {
 
 /// A request's id as JSON text, in one spelling however a peer writes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Id(String);
+pub(crate) struct Id(pub String);
 
 impl Id {
     pub fn parse(json: &str) -> Option<Self> {

@@ -3,7 +3,7 @@
 //! Messages are relayed as text and opened only as far as needed, so what we do not know passes as it came.
 
 mod bound;
-mod framing;
+pub(crate) mod framing;
 mod host;
 mod http;
 mod json;

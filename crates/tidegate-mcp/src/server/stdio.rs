@@ -3,14 +3,15 @@
 //! rmcp's own transport drops a request that it cannot parse, and an oversize one whose id comes last, as
 //! the TypeScript client's does. The caller would wait for ever; here it gets an error.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 
-use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
-use serde::de::IgnoredAny;
 use tidegate::Bytes;
 use tokio::sync::mpsc;
+
+use crate::proxy::framing::{Frame, Framer, Skimmer, Subject};
 
 pub(super) struct Stdio(mpsc::UnboundedReceiver<ClientJsonRpcMessage>);
 
@@ -19,10 +20,7 @@ impl Stdio {
     pub fn new(most: Bytes, closed: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         let (sender, receiver) = mpsc::unbounded_channel();
         std::thread::Builder::new().name("mcp-stdin".into()).spawn(move || {
-            let mut input = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
-            while let Ok(Some(message)) = next(&mut input, most)
-                && sender.send(message).is_ok()
-            {}
+            read(most, &sender);
             drop(sender);
             closed();
         })?;
@@ -55,56 +53,34 @@ fn write(message: &ServerJsonRpcMessage) -> io::Result<()> {
     io::stdout().lock().write_all(&line)
 }
 
-/// The next message that can be served, or `None` at the end of the input.
-fn next(input: &mut impl BufRead, most: Bytes) -> io::Result<Option<ClientJsonRpcMessage>> {
-    loop {
-        let mut line = Vec::new();
-        if input.take(most.0 + 1).read_until(b'\n', &mut line)? == 0 {
-            return Ok(None);
-        }
-        let oversize = line.len() > most.as_usize() && !line.ends_with(b"\n");
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        let problem = match oversize {
-            true => format!("the message is over {most} (max_message_bytes); send less at a time"),
-            false => match serde_json::from_slice(text) {
-                Ok(message) => return Ok(Some(message)),
-                Err(error) => format!("the request cannot be read: {:.200}", error.to_string()),
+/// Hands on each message that can be served until the input ends, and answers the other requests itself.
+fn read(most: Bytes, serve: &mpsc::UnboundedSender<ClientJsonRpcMessage>) {
+    let mut on_frame = |frame: Frame| {
+        let (subject, problem) = match frame {
+            Frame::TooLarge(subject) => {
+                (subject, format!("the message is over {most} (max_message_bytes); send less at a time"))
+            }
+            Frame::Whole(line) => match serde_json::from_str(line) {
+                Ok(message) => return drop(serve.send(message)),
+                Err(error) => {
+                    let problem = format!("the request cannot be read: {:.200}", error.to_string());
+                    (Skimmer::default().push(line.as_bytes()), problem)
+                }
             },
         };
-        let mut rest = RestOfLine { input: &mut *input, ended: !oversize };
-        let id = request_id(io::BufReader::new(text.chain(&mut rest)));
-        io::copy(&mut rest, &mut io::sink())?;
         // What has no id gets no answer, as in the official SDKs: two peers could echo errors without end.
-        if id.is_some() {
-            write(&ServerJsonRpcMessage::error(ErrorData::invalid_request(problem, None), id))?;
+        if let Some(Subject::Request(id)) = subject {
+            let error = ErrorData::invalid_request(problem, None);
+            let _ = write(&ServerJsonRpcMessage::error(error, serde_json::from_str(&id.0).ok()));
         }
-    }
-}
-
-/// Finds a request's id without holding or decoding its other values.
-fn request_id(message: impl Read) -> Option<RequestId> {
-    #[derive(serde::Deserialize)]
-    struct Request {
-        id: RequestId,
-        #[serde(rename = "method")]
-        _method: IgnoredAny,
-    }
-    serde_json::from_reader::<_, Request>(message).ok().map(|request| request.id)
-}
-
-struct RestOfLine<R> {
-    input: R,
-    ended: bool,
-}
-
-impl<R: BufRead> Read for RestOfLine<R> {
-    fn read(&mut self, mut buffer: &mut [u8]) -> io::Result<usize> {
-        if self.ended {
-            return Ok(0);
+    };
+    let (mut framer, mut input) = (Framer::new(most), io::BufReader::with_capacity(64 << 10, io::stdin()));
+    loop {
+        match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Ok([]) | Err(_) => return framer.end(&mut on_frame),
+            Ok(bytes) => framer.push_lines(bytes, &mut on_frame),
         }
-        let mut piece = Vec::new();
-        (&mut self.input).take(buffer.len() as u64).read_until(b'\n', &mut piece)?;
-        self.ended = piece.ends_with(b"\n");
-        buffer.write(&piece)
+        input.consume(input.buffer().len());
     }
 }
