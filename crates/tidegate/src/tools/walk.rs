@@ -58,7 +58,7 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
         match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
             Ok(entry) if visit(&entry) && kept.fetch_add(1, Relaxed) >= most => return WalkState::Quit,
-            Err(error) if error.is_io() => skipped.add(error.to_string()),
+            Err(error) if error.is_io() => skipped.add(unreadable(context, &error)),
             _ => {}
         }
         if context.cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
@@ -82,6 +82,17 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
         return Err(ToolError::new(format!("over {most} files were found (max_files); narrow path or glob")));
     }
     Ok(())
+}
+
+/// The path as results show it, and the cause.
+fn unreadable(context: &Context, error: &ignore::Error) -> String {
+    match (error, error.io_error()) {
+        (ignore::Error::WithDepth { err, .. }, _) => unreadable(context, err),
+        (ignore::Error::WithPath { path, .. }, Some(cause)) => {
+            format!("{}: {}", context.roots.show(path), cause.kind())
+        }
+        _ => error.to_string(),
+    }
 }
 
 fn builder(context: &Context, start: &Place, glob: Option<&str>) -> Result<WalkBuilder, ToolError> {
