@@ -14,8 +14,11 @@ pub(super) struct Item {
     pub piece: u64,
 }
 
+/// The cost of a marker, and the number of the stream's last piece, which needs none after it.
+pub(super) type Gaps = (f32, u64);
+
 /// The best choice at this price, as indices in order, and its cost.
-fn at_price(items: &[Item], gap: f32, price: f64) -> (Vec<usize>, f64) {
+fn at_price(items: &[Item], (gap, last): Gaps, price: f64) -> (Vec<usize>, f64) {
     // For each item: whether its run begins with it, and whether the best choice up to it holds it.
     let mut steps = Vec::with_capacity(items.len());
     let (mut best, mut ending_here, mut last_piece) = (0.0, f64::NEG_INFINITY, u64::MAX);
@@ -24,6 +27,7 @@ fn at_price(items: &[Item], gap: f32, price: f64) -> (Vec<usize>, f64) {
         let begins = last_piece.wrapping_add(1) != item.piece || fresh > ending_here;
         ending_here =
             if begins { fresh } else { ending_here } + f64::from(item.value) - price * f64::from(item.cost);
+        ending_here += if item.piece == last { price * f64::from(gap) } else { 0.0 };
         steps.push((begins, ending_here > best));
         best = best.max(ending_here);
         last_piece = item.piece;
@@ -36,17 +40,18 @@ fn at_price(items: &[Item], gap: f32, price: f64) -> (Vec<usize>, f64) {
             in_run = !begins;
         }
     }
+    cost += if chosen.first().is_some_and(|&at| items[at].piece == last) { 0.0 } else { f64::from(gap) };
     chosen.reverse();
     (chosen, cost)
 }
 
 /// The best choice that costs at most `room`.
-fn within(items: &[Item], gap: f32, room: f64) -> (Vec<usize>, f64) {
+fn within(items: &[Item], gaps: Gaps, room: f64) -> (Vec<usize>, f64) {
     let (mut low, mut high) = (-16.0f64, 16.0f64);
-    let mut best = (Vec::new(), 0.0);
+    let mut best = (Vec::new(), f64::from(gaps.0));
     for _ in 0..13 {
         let middle = (low + high) / 2.0;
-        let choice = at_price(items, gap, middle.exp());
+        let choice = at_price(items, gaps, middle.exp());
         if choice.1 <= room {
             (best, high) = (choice, middle);
         } else {
@@ -58,11 +63,11 @@ fn within(items: &[Item], gap: f32, room: f64) -> (Vec<usize>, f64) {
 
 /// Chooses among `items`, whose costs are estimates, for a total cost of at most 1. `exact` gives an item's
 /// true cost, and is asked only about likely ones.
-pub(super) fn choose(items: &[Item], gap: f32, exact: impl Fn(usize) -> f32) -> Vec<usize> {
-    let likely = within(items, gap, 2.5).0;
+pub(super) fn choose(items: &[Item], gaps: Gaps, exact: impl Fn(usize) -> f32) -> Vec<usize> {
+    let likely = within(items, gaps, 2.5).0;
     let priced: Vec<Item> = likely.iter().map(|&at| Item { cost: exact(at), ..items[at] }).collect();
-    let room = 1.0 - f64::from(gap);
-    let (first, mut spent) = within(&priced, gap, room);
+    let (gap, last) = gaps;
+    let (first, mut spent) = within(&priced, gaps, 1.0);
     let mut shown = vec![false; items.len()];
     for at in first {
         shown[likely[at]] = true;
@@ -75,7 +80,9 @@ pub(super) fn choose(items: &[Item], gap: f32, exact: impl Fn(usize) -> f32) -> 
         [at.wrapping_sub(1), at + 1].into_iter().filter(beside)
     };
     let markers = |at: usize, shown: &[bool]| {
-        let joined = neighbours(at).filter(|&other| shown[other]).count() + usize::from(items[at].piece == 0);
+        let joined = neighbours(at).filter(|&other| shown[other]).count()
+            + usize::from(items[at].piece == 0)
+            + usize::from(items[at].piece == last);
         gap * (1.0 - joined as f32)
     };
     let offer = |at: usize, shown: &[bool]| {
@@ -91,7 +98,7 @@ pub(super) fn choose(items: &[Item], gap: f32, exact: impl Fn(usize) -> f32) -> 
             continue;
         }
         let cost = f64::from(exact(at) + markers(at, &shown));
-        if spent + cost > room {
+        if spent + cost > 1.0 {
             refusals += 1;
             continue;
         }

@@ -1,6 +1,7 @@
 //! The pieces of text that a capture holds, with their places in the stream.
 
-use super::marks::{Marks, Reading, stamp_len};
+use super::marks::{Marks, Reading};
+use super::stamps::stamp_len;
 use super::tally::Tally;
 use crate::clean::Loss;
 use crate::render::Place;
@@ -41,6 +42,7 @@ pub(crate) struct Tallies {
 pub(crate) struct Losses {
     pub frames: u64,
     pub replaced: u64,
+    pub spelled_colours: bool,
     pub binary_bytes: u64,
     pub binary_stretches: u64,
     /// The pieces that the first and the last binary stretch took the place of.
@@ -60,8 +62,8 @@ pub(crate) struct Lines {
     pub bytes: u64,
     /// Some of the stream was only skimmed, so counts are lower bounds.
     pub skimmed: bool,
-    /// Whether any line lacks a leading timestamp.
-    pub(super) unstamped: bool,
+    /// How many more lines have a leading timestamp than lack one.
+    pub(super) stamp_lead: i64,
 }
 
 impl Lines {
@@ -69,9 +71,9 @@ impl Lines {
         &self.text[entry.start as usize..][..entry.len()]
     }
 
-    /// Whether every line starts with a timestamp, which is then not worth its tokens.
+    /// Whether the lines start with timestamps. Those that continue a message of several lines have none.
     pub(crate) fn stamped(&self) -> bool {
-        !self.unstamped && self.entries.len() > 1
+        self.stamp_lead > 1
     }
 
     /// The entry's text as a result shows it.

@@ -106,7 +106,9 @@ impl Log {
             piece: entry.place.piece,
         };
         let items: Vec<Item> = lines.entries.iter().enumerate().map(item).collect();
-        let chosen = choose(&items, gap, |at| room.share(lines.shown(&lines.entries[at])) + extra(at));
+        let chosen = choose(&items, (gap, lines.end.piece.wrapping_sub(1)), |at| {
+            room.share(lines.shown(&lines.entries[at])) + extra(at)
+        });
 
         let mut shown_of_cause: HashMap<u32, u64, FixedState> = HashMap::default();
         for entry in chosen.iter().map(|&at| &lines.entries[at]) {

@@ -2,6 +2,7 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
+use super::stamps::stamp_len;
 use super::words::{self, SEED, step};
 
 /// A set of the signs below.
@@ -210,21 +211,6 @@ impl<'a> Term<'a> {
 
 fn mix(hash: u32, part: u32) -> u32 {
     (hash.rotate_left(5) ^ part).wrapping_mul(0x9e37_79b1)
-}
-
-/// The length of the RFC 3339 time and the space that CI services put before a line, or 0.
-pub(crate) fn stamp_len(line: &str) -> usize {
-    let bytes = line.as_bytes();
-    let fits = |(byte, form): (&u8, &u8)| if *form == b'0' { byte.is_ascii_digit() } else { byte == form };
-    if bytes.len() < 20 || !bytes.iter().zip(b"0000-00-00T00:00:00").all(fits) {
-        return 0;
-    }
-    let end = 19 + bytes[19..].iter().take(10).take_while(|&&b| b == b'.' || b.is_ascii_digit()).count();
-    match bytes[end..] {
-        [b'Z'] => end + 1,
-        [b'Z', b' ', ..] => end + 2,
-        _ => 0,
-    }
 }
 
 impl Reading {

@@ -7,6 +7,7 @@ mod log;
 mod marks;
 mod model;
 mod pool;
+mod stamps;
 mod tally;
 mod words;
 

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::lines::{Entry, Lines};
-use super::marks::{Reading, stamp_len};
+use super::marks::Reading;
+use super::stamps::{stamp_len, without_spelled_colours};
 use crate::capture::Reach;
 use crate::clean::{Loss, Sink};
 use crate::render::Place;
@@ -109,7 +110,9 @@ impl Pool {
         if ends_line && self.repeatable().is_some_and(|last| self.lines.text(&last) == text) {
             return self.repeat(1);
         }
-        let rest = self.segments(text);
+        let plain = if self.lines.stamped() { without_spelled_colours(text) } else { text.into() };
+        self.lines.losses.spelled_colours |= plain.len() < text.len();
+        let rest = self.segments(&plain);
         self.add(rest, ends_line);
         self.next = Place {
             piece: self.next.piece,
@@ -134,7 +137,9 @@ impl Pool {
     fn add(&mut self, text: &str, ends_line: bool) {
         let text = if self.next.piece == 0 { text.trim_start_matches('\u{feff}') } else { text };
         let stamp = stamp_len(text);
-        self.lines.unstamped |= self.next.starts_line && stamp == 0 && !text.is_empty();
+        if self.next.starts_line && !text.is_empty() {
+            self.lines.stamp_lead += if stamp > 0 { 1 } else { -1 };
+        }
         let entry = Entry {
             place: Place { ends_line, ..self.next },
             offset: self.lines.bytes,

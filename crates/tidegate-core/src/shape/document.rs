@@ -84,7 +84,7 @@ pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {
     let mut body = sheet.finish(lines.end);
     let next = reached.line + reached.repeats - u64::from(!reached.ends_line);
     if first < start.len() {
-        body.offer = vec![("lines", format!("{next}:{}", lines.end.line - 1)), ("grep", "RE".to_owned())];
+        body.offer = vec![("lines", format!("{next}:{}", lines.end.line - 1))];
     }
     Some(body)
 }

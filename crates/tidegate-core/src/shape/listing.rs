@@ -102,7 +102,7 @@ impl Paths {
             self.named.last.1 = OTHER;
             shared.truncate(kept);
         }
-        self.named.add(top(path, shared.len()), line, 1);
+        self.named.add(if path.len() < shared.len() { shared } else { top(path, shared.len()) }, line, 1);
         self.named.lines < 2000 || self.spaced * 2 <= self.named.lines
     }
 

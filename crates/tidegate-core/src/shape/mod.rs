@@ -207,6 +207,7 @@ impl Shape {
         let losses = &lines.losses;
         let remarks = [
             (losses.binary_bytes > 0, "binary data not shown".to_owned()),
+            (losses.spelled_colours, "spelled-out colour codes dropped".to_owned()),
             (losses.frames > 0, "progress frames dropped".to_owned()),
             (
                 losses.replaced > 0,

@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
+
 use super::folder::{BLOCK, Folder, create_private};
 use super::format::{END, HEADER_LEN, Header, LIVE, NEXT_END, new_id};
 use crate::{Limits, Saved};
@@ -36,8 +38,10 @@ impl Save {
     /// Begins a save with room for its `first` bytes.
     pub(super) fn begin(folder: &Folder, limits: &Arc<Limits>, first: &[u8]) -> io::Result<Self> {
         let space = limits.store_quota.0.saturating_sub(OVERHEAD + 2 * BLOCK);
-        let most_end = MOST_END.min(limits.max_saved_bytes.0 / 2).min(space / 8);
-        let most_start = (limits.max_saved_bytes.0 - most_end).min(space - 2 * most_end);
+        // A write past `ulimit -f` would kill the process.
+        let largest_file = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).saturating_sub(HEADER_LEN);
+        let most_end = MOST_END.min(limits.max_saved_bytes.0 / 2).min(space / 8).min(largest_file);
+        let most_start = (limits.max_saved_bytes.0 - most_end).min(space - 2 * most_end).min(largest_file);
         if most_start == 0 {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }

@@ -1,0 +1,164 @@
+use insta::assert_snapshot;
+use proptest::prelude::*;
+use tidegate::{Gate, NOTICE_START, RecallBy, RecallError, Selector, Tokens};
+
+use crate::{numbered, scratch};
+
+fn save(gate: &Gate, raw: impl AsRef<[u8]>) -> String {
+    gate.save(raw).id().unwrap().to_owned()
+}
+
+fn recall(gate: &Gate, id: &str, selector: Selector) -> String {
+    gate.recall(id, &selector).unwrap().bounded().text().replace(id, "ID")
+}
+
+/// Follows each notice's `next`, and joins the pages.
+fn all_pages(gate: &Gate, id: &str, mut selector: Selector) -> String {
+    let mut joined = String::new();
+    loop {
+        let page = gate.recall(id, &selector).unwrap().bounded();
+        assert!(bpe_openai::o200k_base().count(page.text()) <= gate.limits().max_output_tokens.as_usize());
+        assert!(page.cuts().is_empty());
+        if !page.truncated() {
+            return joined + page.text();
+        }
+        let (notice, text) = page.text().split_once("]\n").unwrap();
+        assert!(notice.starts_with(NOTICE_START) && !text.is_empty(), "{page}");
+        joined += text;
+        let next = match notice.rsplit_once(" --").unwrap().1.split_once(' ').unwrap() {
+            ("lines", range) => Selector::lines(range),
+            (_, range) => Selector::bytes(range),
+        };
+        selector = Selector { grep: selector.grep, ..next };
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: proptest::test_runner::RngSeed::Fixed(4), failure_persistence: None, max_shrink_iters: 50, ..ProptestConfig::default() })]
+
+    #[test]
+    fn pages_join_to_the_original(
+        runs in prop::collection::vec(("[a-z 0-9é漢🚀]{1,20}(\n|\r\n|\x1b\\[1;31m||)", 1..300usize), 1..8),
+        tokens in 100..2000u32,
+        utf16 in any::<bool>(),
+    ) {
+        let gate = scratch(&[("max_output_tokens", &tokens.to_string())]);
+        let text: String = runs.iter().map(|(unit, times)| unit.repeat(*times)).collect();
+        let raw = if utf16 { format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.clone().into_bytes() };
+        let id = save(&gate.gate, &raw);
+        prop_assert_eq!(all_pages(&gate.gate, &id, Selector::default()), text.replace("\x1b[1;31m", ""));
+        let mut back = Vec::new();
+        gate.gate.recall_raw(&id, &Selector::default(), &mut back).unwrap();
+        prop_assert_eq!(back, raw);
+    }
+}
+
+#[test]
+fn a_huge_line_pages_by_bytes_to_its_end_and_no_further() {
+    let gate = scratch(&[]);
+    let huge = numbered(40_000).replace('\n', " é ") + "\n";
+    let id = save(&gate.gate, format!("first\n{huge}third\n"));
+    assert_eq!(all_pages(&gate.gate, &id, Selector::lines("2")), huge);
+    let halves = ["6:13", "13:17"].map(|range| recall(&gate.gate, &id, Selector::bytes(range)));
+    assert_eq!(halves, ["row 1 é", " ro"]);
+}
+
+#[test]
+fn each_selector_answers() {
+    let gate = scratch(&[("max_output_tokens", "100")]);
+    let (gate, id) =
+        (&gate.gate, save(&gate.gate, numbered(100_000).replace("row 777\n", "\x1b[31mrow\x1b[0m 777\r\n")));
+    assert_eq!(recall(gate, &id, Selector::lines("99999:")), "row 99999\nrow 100000\n");
+    assert_eq!(recall(gate, &id.to_uppercase(), Selector::tail(1)), "row 100000\n");
+    assert_snapshot!(recall(gate, &id, Selector { context: 1, ..Selector::grep("^row (777|60000)$") }));
+    assert_snapshot!(recall(gate, &id, Selector::tail(5000)));
+    assert_snapshot!(recall(&gate.recall_by(RecallBy::Tool("recall".into())), &id, Selector::grep("row")));
+    assert_eq!(recall(gate, &id, Selector::grep("absent")), "[tidegate: no line matches]\n");
+    let thousands: String = (1..=100).map(|n| format!("{n}000:row {n}000\n")).collect();
+    assert_eq!(all_pages(gate, &id, Selector::grep("000$")), thousands);
+}
+
+#[test]
+fn grep_finds_every_match_inside_a_line_that_spans_windows() {
+    let gate = scratch(&[("max_output_tokens", "500")]);
+    // One needle lies across the edge of the first window.
+    let line: String = (0..20)
+        .map(|n| format!("{}needle{n:02};", "-".repeat(if n == 0 { 262_140 } else { 30_000 })))
+        .collect();
+    let found = all_pages(&gate.gate, &save(&gate.gate, line), Selector::grep(r"needle\d\d|-$"));
+    assert_eq!(found.lines().count(), 20, "{found}");
+    assert!(
+        found
+            .lines()
+            .zip(0..)
+            .all(|(row, n)| row.starts_with("1:[... from byte ") && row.contains(&format!("needle{n:02}")))
+    );
+}
+
+#[test]
+fn recall_drops_no_frames() {
+    let gate = scratch(&[]);
+    let result = gate.gate.cap((1..=20).map(|n| format!("{n}%\r")).collect::<String>());
+    assert_eq!(recall(&gate.gate, result.id().unwrap(), Selector::default()).lines().count(), 20);
+}
+
+#[test]
+fn a_pointer_gives_any_part_of_a_document() {
+    let gate = scratch(&[("max_output_tokens", "120")]);
+    let rows: Vec<_> = (0..90_000).map(|n| format!("{{\"id\": {n}}}")).collect();
+    let (gate, id) =
+        (&gate.gate, save(&gate.gate, format!("{{\"rows\": [{}], \"a/b\": \"x\"}}", rows.join(","))));
+    assert_eq!(recall(gate, &id, Selector::pointer("/rows/89999")), "{\"id\": 89999}\n");
+    assert_eq!(recall(gate, &id, Selector::pointer("/a~1b")), "\"x\"\n");
+    assert_snapshot!(recall(gate, &id, Selector::pointer("/rows")));
+}
+
+#[test]
+fn bad_requests_say_what_is_wrong() {
+    let gate = scratch(&[]);
+    let id = save(&gate.gate, numbered(10));
+    let error = |id: &str, selector| gate.gate.recall(id, &selector).unwrap_err().to_string();
+    let errors = [
+        error("../../etc/passwd", Selector::default()),
+        error("k3f9x2m7qa4dz", Selector::default()),
+        error(&id, Selector::lines("9:3")),
+        error(&id, Selector::lines("0:3")),
+        error(&id, Selector::lines("11:")),
+        error(&id, Selector::bytes("x")),
+        error(&id, Selector::tail(0)),
+        error(&id, Selector { tail: Some(1), ..Selector::lines("1") }),
+        error(&id, Selector::grep("(")),
+        error(&id, Selector::grep(r"(\w{900}){900}")),
+        error(&id, Selector::grep("a".repeat(4097))),
+        error(&id, Selector { context: 1001, ..Selector::grep("a") }),
+        error(&id, Selector::pointer("rows")),
+        error(&id, Selector::pointer("/rows")),
+    ];
+    assert_snapshot!(errors.join("\n"));
+}
+
+#[test]
+fn past_max_saved_bytes_the_start_and_end_are_kept_and_the_gap_is_stated() {
+    let gate = scratch(&[("max_saved_bytes", "64KiB")]);
+    let (gate, result) = (&gate.gate, gate.gate.cap(numbered(200_000)));
+    assert!(result.text().lines().next().unwrap().contains("only partly saved"));
+    let id = result.id().unwrap();
+    assert_eq!(recall(gate, id, Selector::lines("2")), "row 2\n");
+    assert_eq!(recall(gate, id, Selector::lines("199999:")), "row 199999\nrow 200000\n");
+    assert_snapshot!(recall(gate, id, Selector::grep("row (5|99999|199999)$")));
+    assert!(recall(gate, id, Selector::lines("99999")).starts_with("[tidegate: only partly saved"));
+    assert!(matches!(gate.recall_raw(id, &Selector::default(), Vec::new()), Err(RecallError::Incomplete(_))));
+    let exactly = numbered(200_000)[..65_536].to_owned();
+    assert_eq!(all_pages(gate, &save(gate, &exactly), Selector::default()), exactly);
+}
+
+#[test]
+fn an_answer_can_be_granted_less_and_carry_a_note() {
+    let gate = scratch(&[]);
+    let mut answer = gate.gate.recall(&save(&gate.gate, numbered(50_000)), &Selector::default()).unwrap();
+    answer.note("[tidegate budget: little is left]");
+    let result = answer.render(Tokens(150));
+    assert!(
+        result.tokens() <= Tokens(150) && result.text().ends_with("\n[tidegate budget: little is left]\n")
+    );
+}
