@@ -40,7 +40,7 @@ fn floods_are_cut_flagged_and_keep_their_evidence() {
         ("seq -f %.0f 3000000; echo TRUE_LAST_LINE", "3000000\nTRUE_LAST_LINE\n"),
         ("printf x; printf '🚀%.0s' $(seq 60000); echo", "x🚀"),
         ("printf before; head -c 4096 /dev/zero; echo after", "4,096 bytes of binary data]\nafter\n"),
-        ("head -c 300000 /dev/urandom | base64", "400,00"),
+        ("seq 99999 | gzip -n | base64", "--lines A:B]\nH4sI"),
         ("printf '\\033[1;32mok\\033[0m \\033[2mcase %d\\033[0m\\n' $(seq 3000)", "\nok case 3000\n"),
         (
             "printf '\\rfetching %d/20000' $(seq 20000); printf '\\nerror: bad checksum\\r\\n'",

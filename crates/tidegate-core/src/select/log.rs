@@ -15,6 +15,8 @@ use crate::render::{Body, GAP_MARKER, Place, Room, Sheet};
 /// What the very first and last lines are worth, where all the evidence of a failure is worth 1.
 const FIRST_LINE: f32 = 0.02;
 const LAST_LINE: f32 = 0.5;
+/// The least that the kinds of failure in a log are worth together.
+const ALL_FAILURES: f32 = 0.1;
 /// What a byte is worth at the start and at the end; it falls off with the distance.
 const START: f32 = 0.004;
 const END: f32 = 0.004;
@@ -54,6 +56,9 @@ impl Log {
         }
         let best_copy = best_by(lines, &values, |entry| entry.exact);
         let best_of_cause = best_by(lines, &values, |entry| entry.reading.cause);
+        // Whatever the scorer makes of a log unlike any that it was fitted on, each kind of failure has a claim.
+        let failures: Vec<usize> = best_of_cause.values().copied().filter(|&at| lines.entries[at].marks().reports_failure()).collect();
+        failures.iter().for_each(|&at| values[at] = values[at].max(ALL_FAILURES / failures.len() as f32));
         let mut counts = HashMap::default();
         for (at, entry) in lines.entries.iter().enumerate() {
             let copies = lines.tallies.exact.count(entry.exact);

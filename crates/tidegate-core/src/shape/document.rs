@@ -6,6 +6,10 @@ use crate::select::{Entry, Lines};
 
 /// The lines by which a stream is judged.
 const SAMPLE: usize = 600;
+/// Nobody reads one huge line from its start.
+const LONGEST_MEAN_LINE: u64 = 4000;
+/// After a time, these make a line a logger's.
+const LEVELS: [&str; 3] = ["ERROR", "FATAL", "CRITICAL"];
 const LAST_LINES: usize = 5;
 /// The most of the room that the last lines get.
 const LAST_SHARE: f32 = 0.15;
@@ -49,9 +53,11 @@ pub(super) fn is_document(lines: &Lines) -> bool {
     let mut fenced = false;
     let failure = |text: &str| {
         fenced ^= text.starts_with("```");
-        !fenced && is_diagnostic(text)
+        let logged = text.starts_with(|c: char| c == '[' || c.is_ascii_digit()) && LEVELS.iter().any(|level| text.contains(level));
+        !fenced && (logged || is_diagnostic(text))
     };
-    written * 2 > all && lines.losses.binary_bytes == 0 && !texts().any(failure)
+    let in_lines = lines.bytes / lines.end.line < LONGEST_MEAN_LINE;
+    written * 2 > all && in_lines && lines.losses.binary_bytes == 0 && !texts().any(failure)
 }
 
 pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {

@@ -83,11 +83,10 @@ impl Paths {
     /// Takes a line, and says whether the stream can still be a list of paths.
     pub(super) fn line(&mut self, line: Line) -> bool {
         let path = line.text;
-        let odd = |byte: u8| matches!(byte, b':' | b'"' | b'\t' | b'=' | b'|' | b'<');
+        let odd = |byte: u8| matches!(byte, b':' | b'"' | b'\t' | b'=' | b'|' | b'<' | b',');
         if path.is_empty() || line.clipped || path.bytes().fold(false, |any, byte| any | odd(byte)) {
             return self.named.odd(line);
         }
-        self.nested += u64::from(path.contains('/'));
         self.spaced += u64::from(path.contains(' '));
         let shared = self.shared.get_or_insert_with(|| format!("{}/", path.trim_end_matches('/')));
         if !path.starts_with(&**shared) && shared.strip_suffix('/') != Some(path) {
@@ -102,7 +101,10 @@ impl Paths {
             self.named.last.1 = OTHER;
             shared.truncate(kept);
         }
-        self.named.add(if path.len() < shared.len() { shared } else { top(path, shared.len()) }, line, 1);
+        let group = if path.len() < shared.len() { shared } else { top(path, shared.len()) };
+        // Base64 has slashes too, but no dots, and no line in the folder of the one before.
+        self.nested += u64::from((group == self.named.last.0 || path.contains('.')) && path.contains('/'));
+        self.named.add(group, line, 1);
         self.named.lines < 2000 || self.spaced * 2 <= self.named.lines
     }
 

@@ -1,5 +1,8 @@
 //! Counting tokens.
 
+mod o200k;
+mod slots;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -34,7 +37,7 @@ pub enum Tokenizer {
 impl Tokenizer {
     /// The tokens that `text` costs.
     pub fn count(&self, text: &str) -> Tokens {
-        let o200k = || magi_tokenizer::count_ordinary(text) as u64;
+        let o200k = || o200k::count(text);
         match self {
             Self::O200k => Tokens(o200k()),
             Self::Claude => Tokens((o200k() * 165).div_ceil(100)),
