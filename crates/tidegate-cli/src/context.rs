@@ -3,10 +3,10 @@
 use clap::{Arg, ArgMatches};
 use tidegate::{Gate, Limits, Settings, SettingsError};
 
-/// One flag for each limit, valid with every subcommand.
-pub fn limit_flags() -> impl Iterator<Item = Arg> {
+/// A flag for each limit that is `wanted`, valid with every subcommand.
+pub fn limit_flags(wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Arg> {
     let defaults = Limits::default();
-    Limits::ALL.iter().map(move |limit| {
+    Limits::ALL.iter().filter(move |limit| wanted(&limit.flag())).map(move |limit| {
         let help = format!("{} [default: {}]", limit.meaning.trim_end_matches('.'), limit.value(&defaults));
         let flag = Arg::new(limit.name).long(limit.flag()).value_name("VALUE").global(true);
         flag.allow_negative_numbers(true).help(help).help_heading("Limits")
@@ -26,7 +26,7 @@ impl Context {
     pub fn settings(&self) -> Result<Settings, SettingsError> {
         let mut settings = Settings::load()?;
         for limit in Limits::ALL {
-            if let Some(value) = self.matches.get_one::<String>(limit.name) {
+            if let Ok(Some(value)) = self.matches.try_get_one::<String>(limit.name) {
                 settings.set(limit.name, value, &format!("--{}", limit.flag()))?;
             }
         }
