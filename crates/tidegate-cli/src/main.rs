@@ -85,13 +85,17 @@ fn main() -> ExitCode {
     }
     // Setting up every limit's flag takes half a millisecond, so only help and errors get them all.
     let words: Vec<_> = std::env::args_os().collect();
-    let given = |flag: &str| words.iter().any(|word| word.as_encoded_bytes().get(2..).is_some_and(|name| name.starts_with(flag.as_bytes())));
+    let given = |flag: &str| {
+        words.iter().any(|word| {
+            word.as_encoded_bytes().get(2..).is_some_and(|name| name.starts_with(flag.as_bytes()))
+        })
+    };
     let quickly = Cli::command().args(context::limit_flags(given)).try_get_matches_from(&words);
-    let matches = match quickly.or_else(|_| Cli::command().args(context::limit_flags(|_| true)).try_get_matches_from(&words)) {
+    let matches = match quickly
+        .or_else(|_| Cli::command().args(context::limit_flags(|_| true)).try_get_matches_from(&words))
+    {
         Ok(matches) => matches,
-        Err(error)
-            if error.use_stderr() && words.get(1).is_some_and(|first| first == "run") =>
-        {
+        Err(error) if error.use_stderr() && words.get(1).is_some_and(|first| first == "run") => {
             let _ = error.print();
             return RUN_FAILED.into();
         }

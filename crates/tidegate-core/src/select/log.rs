@@ -57,7 +57,11 @@ impl Log {
         let best_copy = best_by(lines, &values, |entry| entry.exact);
         let best_of_cause = best_by(lines, &values, |entry| entry.reading.cause);
         // Whatever the scorer makes of a log unlike any that it was fitted on, each kind of failure has a claim.
-        let failures: Vec<usize> = best_of_cause.values().copied().filter(|&at| lines.entries[at].marks().reports_failure()).collect();
+        let failures: Vec<usize> = best_of_cause
+            .values()
+            .copied()
+            .filter(|&at| lines.entries[at].marks().reports_failure())
+            .collect();
         failures.iter().for_each(|&at| values[at] = values[at].max(ALL_FAILURES / failures.len() as f32));
         let mut counts = HashMap::default();
         for (at, entry) in lines.entries.iter().enumerate() {

@@ -110,7 +110,11 @@ impl Pool {
         if ends_line && self.repeatable().is_some_and(|last| self.lines.text(&last) == text) {
             return self.repeat(1);
         }
-        let plain = if stamp_len(text) > 0 || self.lines.stamped() { without_spelled_colours(text) } else { text.into() };
+        let plain = if stamp_len(text) > 0 || self.lines.stamped() {
+            without_spelled_colours(text)
+        } else {
+            text.into()
+        };
         self.lines.losses.spelled_colours |= plain.len() < text.len();
         let rest = self.segments(&plain);
         self.add(rest, ends_line);

@@ -53,7 +53,8 @@ pub(super) fn is_document(lines: &Lines) -> bool {
     let mut fenced = false;
     let failure = |text: &str| {
         fenced ^= text.starts_with("```");
-        let logged = text.starts_with(|c: char| c == '[' || c.is_ascii_digit()) && LEVELS.iter().any(|level| text.contains(level));
+        let logged = text.starts_with(|c: char| c == '[' || c.is_ascii_digit())
+            && LEVELS.iter().any(|level| text.contains(level));
         !fenced && (logged || is_diagnostic(text))
     };
     let in_lines = lines.bytes / lines.end.line < LONGEST_MEAN_LINE;

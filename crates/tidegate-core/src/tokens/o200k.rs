@@ -46,7 +46,11 @@ impl Merger {
     /// Byte-pair encoding: joins the neighbours of lowest rank, leftmost first, until none can be joined.
     fn count(&mut self, piece: &[u8]) -> usize {
         self.parts.clear();
-        self.parts.extend((0..piece.len() as u32).map(|at| Part { previous: at.wrapping_sub(1), end: at + 1, joined: NO_RANK }));
+        self.parts.extend((0..piece.len() as u32).map(|at| Part {
+            previous: at.wrapping_sub(1),
+            end: at + 1,
+            joined: NO_RANK,
+        }));
         (0..piece.len() as u32).for_each(|at| self.offer(piece, at));
         let mut count = piece.len();
         while let Some(Reverse((rank, at))) = self.pairs.pop() {
@@ -68,7 +72,10 @@ impl Merger {
 
     fn offer(&mut self, piece: &[u8], at: u32) {
         let Some(part) = self.parts.get(at as usize) else { return };
-        let joined = self.parts.get(part.end as usize).map_or(NO_RANK, |next| rank(&piece[at as usize..next.end as usize]));
+        let joined = self
+            .parts
+            .get(part.end as usize)
+            .map_or(NO_RANK, |next| rank(&piece[at as usize..next.end as usize]));
         self.parts[at as usize].joined = joined;
         if joined != NO_RANK {
             self.pairs.push(Reverse((joined, at)));

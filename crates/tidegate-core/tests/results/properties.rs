@@ -212,7 +212,9 @@ fn a_source_that_draws_too_much_is_cut_anyway() {
 #[test]
 fn long_pieces_are_counted_as_the_reference_counts_them() {
     let han: String = (0..20_000).filter_map(|n| char::from_u32(0x4e00 + n * 7919 % 20_000)).collect();
-    for text in [han, " ".repeat(100_000), " ".repeat(300_000), crate::lines(9000, crate::word).replace('\n', "")] {
+    for text in
+        [han, " ".repeat(100_000), " ".repeat(300_000), crate::lines(9000, crate::word).replace('\n', "")]
+    {
         assert_eq!(Tokenizer::O200k.count(&text).0, count(&text));
     }
 }

@@ -1,8 +1,19 @@
+use std::sync::Arc;
+
 use insta::assert_snapshot;
 use proptest::prelude::*;
-use tidegate::{Gate, NOTICE_START, RecallBy, RecallError, Selector, Tokens};
+use tidegate::{Gate, Limits, NOTICE_START, RecallBy, RecallError, Selector, Tokenizer, Tokens};
 
-use crate::{numbered, scratch};
+use crate::{Scratch, numbered, scratch};
+
+/// A small cap under which every random id costs the same.
+fn by_length() -> Scratch {
+    let mut scratch = scratch(&[]);
+    let tokenizer = Tokenizer::Custom(Arc::new(|text: &str| Tokens(text.len() as u64)));
+    scratch.gate =
+        scratch.gate.with_limits(Limits { max_output_tokens: Tokens(250), tokenizer, ..Limits::default() });
+    scratch
+}
 
 fn save(gate: &Gate, raw: impl AsRef<[u8]>) -> String {
     gate.save(raw).id().unwrap().to_owned()
@@ -65,7 +76,7 @@ fn a_huge_line_pages_by_bytes_to_its_end_and_no_further() {
 
 #[test]
 fn each_selector_answers() {
-    let gate = scratch(&[("max_output_tokens", "100")]);
+    let gate = by_length();
     let (gate, id) =
         (&gate.gate, save(&gate.gate, numbered(100_000).replace("row 777\n", "\x1b[31mrow\x1b[0m 777\r\n")));
     assert_eq!(recall(gate, &id, Selector::lines("99999:")), "row 99999\nrow 100000\n");
@@ -104,7 +115,7 @@ fn recall_drops_no_frames() {
 
 #[test]
 fn a_pointer_gives_any_part_of_a_document() {
-    let gate = scratch(&[("max_output_tokens", "120")]);
+    let gate = by_length();
     let rows: Vec<_> = (0..90_000).map(|n| format!("{{\"id\": {n}}}")).collect();
     let (gate, id) =
         (&gate.gate, save(&gate.gate, format!("{{\"rows\": [{}], \"a/b\": \"x\"}}", rows.join(","))));
