@@ -10,11 +10,13 @@ use foldhash::fast::FixedState;
 use crate::clean::escapes;
 use crate::select::{Pool, Reading};
 
-/// Cases are spelled out, since a scan that ignores case is not vectorised.
+/// Cases are spelled out, since a scan that ignores case is not vectorised. It is fastest if each word has
+/// four bytes or more.
 static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
     searcher(&[
         "rror",
-        "ERR",
+        "ERRO",
+        "ERR!",
         "fail",
         "Fail",
         "FAIL",
@@ -32,9 +34,9 @@ static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
         "Killed",
         "Abort",
         "CRITICAL",
-        "✖",
-        "✗",
-        "❌",
+        "✖ ",
+        "✗ ",
+        "❌ ",
     ])
 });
 /// For the rest of a window that is too full of the words above.

@@ -23,7 +23,7 @@ const END: f32 = 0.004;
 /// A line that stands this often, to the letter, is shown again only to close a gap.
 const MANY_COPIES: u32 = 8;
 /// The features of this many entries are held at once. Only raised limits give a pool more.
-const MOST_SCORED: usize = 32_000;
+const MOST_SCORED: usize = 25_000;
 const REPEAT_MARKER: &str = "[... 1,000 lines like the one above in all]";
 
 pub(crate) struct Log {

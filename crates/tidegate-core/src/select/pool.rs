@@ -15,7 +15,7 @@ use crate::render::Place;
 const LONG_LINE: usize = 1000;
 const SEGMENT: usize = 256;
 /// What the pool holds beside the start and the end of the stream.
-const MIDDLE: Reach = Reach { bytes: 3 << 19, lines: 20_000 };
+const MIDDLE: Reach = Reach { bytes: 1 << 20, lines: 14_000 };
 const MOST_PLACED_LOSSES: usize = 1024;
 
 pub(crate) struct Pool {
@@ -175,15 +175,16 @@ impl Pool {
         for &at in &middle[within(half, middle.iter().map(|&at| &entries[at]))..] {
             keep[at] = false;
         }
-        let old = std::mem::take(&mut self.lines.text);
         let mut keep = keep.into_iter();
-        self.lines.text.reserve(old.len());
         self.lines.entries.retain(|_| keep.next() == Some(true));
+        let (mut text, mut len) = (std::mem::take(&mut self.lines.text).into_bytes(), 0);
         for entry in &mut self.lines.entries {
-            let text = &old[entry.start as usize..][..entry.len()];
-            entry.start = self.lines.text.len() as u32;
-            self.lines.text.push_str(text);
+            text.copy_within(entry.start as usize..entry.start as usize + entry.len(), len);
+            entry.start = len as u32;
+            len += entry.len();
         }
+        text.truncate(len);
+        self.lines.text = String::from_utf8(text).expect("entries are whole characters");
     }
 }
 

@@ -35,7 +35,8 @@ fn is_prose(line: &str) -> bool {
     let wordy =
         line.chars().filter(|&c| c.is_alphabetic() || c.is_whitespace() || ",.'，。、".contains(c)).count();
     let words = line.split_whitespace().count().max(line.chars().filter(|c| !c.is_ascii()).count() / 2);
-    words >= 7 && wordy * 10 >= line.chars().count() * 9
+    let in_columns = line.trim().contains("   ");
+    words >= 7 && !in_columns && wordy * 10 >= line.chars().count() * 9
 }
 
 /// Whether the stream reads as a file that someone wrote, with no sign of a program's failure.
@@ -58,7 +59,13 @@ pub(super) fn is_document(lines: &Lines) -> bool {
         !fenced && (logged || is_diagnostic(text))
     };
     let in_lines = lines.bytes / lines.end.line < LONGEST_MEAN_LINE;
-    written * 2 > all && in_lines && lines.losses.binary_bytes == 0 && !texts().any(failure)
+    let opens_with = |starts: &[&str]| {
+        texts().next().is_some_and(|first| starts.iter().any(|start| first.starts_with(start)))
+    };
+    let markdown =
+        opens_with(&["# ", "<", "---", "[!"]) && texts().filter(|text| text.starts_with("## ")).count() >= 2;
+    let declared = markdown || opens_with(&["#!/", "<!DOCTYPE", "<!doctype", "<html"]);
+    (declared || written * 2 > all) && in_lines && lines.losses.binary_bytes == 0 && !texts().any(failure)
 }
 
 pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {

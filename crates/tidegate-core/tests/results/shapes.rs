@@ -198,7 +198,11 @@ fn source_and_prose_are_read_from_the_start() {
     let prose = lines(3000, |n| {
         format!("An error in the {} failed to stop the people who had come so far.\n", word(n))
     });
-    for text in [source, prose] {
+    let manual = format!(
+        "# API\n{}",
+        lines(900, |n| format!("## `{0}()`\n\n- `error` {{Error}}\n\n```\nerror: no {0}\n```", word(n)))
+    );
+    for text in [source, prose, manual] {
         let result = cap(&text, 2000);
         let (notice, body) = result.split_once('\n').unwrap();
         let (start, end) = body.split_once("[... lines ").unwrap();

@@ -13,7 +13,7 @@ use super::format::{END, HEADER_LEN, Header, LIVE, NEXT_END, new_id};
 use crate::{Limits, Saved};
 
 /// The most that is kept of the end. It waits in memory, so a gigabyte is not written only to be overwritten.
-const MOST_END: u64 = 2 << 20;
+const MOST_END: u64 = 1 << 20;
 /// Headers, the mark, and the unused parts of last blocks.
 const OVERHEAD: u64 = 4 * BLOCK;
 
