@@ -45,14 +45,20 @@ fn best_by(lines: &Lines, values: &[f32], key: fn(&Entry) -> u32) -> HashMap<u32
 }
 
 impl Log {
-    pub(crate) fn new(lines: &Lines, model: &Model) -> Self {
+    pub(crate) fn new(lines: &Lines, model: &Model, failed: bool) -> Self {
         let scored =
             lines.entries.chunks(MOST_SCORED).flat_map(|entries| model.values(&columns(lines, entries)));
         let mut values: Vec<f32> = scored.collect();
+        // The scorer knows only failed runs. Mere data reads better in two unbroken runs than in scraps.
+        let trust = if failed || lines.entries.iter().any(|entry| entry.marks().reports_failure()) {
+            1.0
+        } else {
+            0.02
+        };
         for (value, entry) in values.iter_mut().zip(&lines.entries) {
             let near = |weight: f32, distance: u64| weight / (distance as f32 + 200.0);
             let place = near(START, entry.offset) + near(END, lines.bytes - entry.offset);
-            *value += place * (entry.len() + 1) as f32;
+            *value = *value * trust + place * (entry.len() + 1) as f32;
         }
         let best_copy = best_by(lines, &values, |entry| entry.exact);
         let best_of_cause = best_by(lines, &values, |entry| entry.reading.cause);
@@ -67,8 +73,11 @@ impl Log {
         for (at, entry) in lines.entries.iter().enumerate() {
             let copies = lines.tallies.exact.count(entry.exact);
             let alike = lines.tallies.cause.count(entry.reading.cause);
-            let beyond_own =
-                |count: u32| u64::from(count) >= entry.place.repeats + 3 && entry.reading.words > 0;
+            let beyond_own = |count: u32| {
+                u64::from(count) >= entry.place.repeats + 3
+                    && entry.reading.words > 0
+                    && !entry.marks().has(Marks::FRAME)
+            };
             if lines.amid_binary(entry) {
                 values[at] = f32::NEG_INFINITY;
             } else if entry.marks().has(Marks::BLANK) {
@@ -125,15 +134,27 @@ impl Log {
         }
         let inexact = lines.skimmed || lines.tallies.cause.forgot;
         let mut sheet = Sheet::new(&lines.losses.placed);
-        for &at in &chosen {
-            let entry = &lines.entries[at];
-            sheet.push(entry.place, lines.shown(entry));
-            let count = self.counts.get(&at).map(|&count| u64::from(count));
-            if let Some(count) =
-                count.filter(|&count| entry.place.ends_line && count > shown_of_cause[&entry.reading.cause])
-            {
-                let in_all = if inexact { "or more" } else { "in all" };
-                sheet.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
+        for block in
+            chosen.chunk_by(|&a, &b| lines.entries[a].place.piece + 1 == lines.entries[b].place.piece)
+        {
+            let count_of = |at: &usize| {
+                let (count, entry) = (u64::from(*self.counts.get(at)?), &lines.entries[*at]);
+                (entry.place.ends_line && count > shown_of_cause[&entry.reading.cause]).then_some(count)
+            };
+            for (nth, at) in block.iter().enumerate() {
+                sheet.push(lines.entries[*at].place, lines.shown(&lines.entries[*at]));
+                // The lines of one failure repeat together, so the last of them speaks for all.
+                let said_below = |count: u64| {
+                    block[nth + 1..]
+                        .iter()
+                        .take(8)
+                        .filter_map(count_of)
+                        .any(|other| other.abs_diff(count) <= count / 20)
+                };
+                if let Some(count) = count_of(at).filter(|&count| !said_below(count)) {
+                    let in_all = if inexact { "or more" } else { "in all" };
+                    sheet.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
+                }
             }
         }
         let best =

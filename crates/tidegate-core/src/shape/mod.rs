@@ -162,11 +162,12 @@ impl Shapes {
         let grouped = (diff.filter(|diff| diff.likely(count)).map(|diff| (diff.into_groups(), diff::WORDS)))
             .or_else(|| matches.filter(|matches| matches.likely(exit_code)).map(Matches::into_groups))
             .or_else(|| paths.filter(Paths::likely).map(Paths::into_groups));
+        let failed = exit_code.is_some_and(|code| code != 0);
         let kind = match (json.and_then(Json::finish), grouped) {
             (Some(document), _) => Kind::Json(document),
             (_, Some((groups, words))) => Kind::Grouped { groups, words, last: (line, clipped) },
-            _ if exit_code.unwrap_or(0) == 0 && document::is_document(&lines) => Kind::Document,
-            _ => Kind::Log(Log::new(&lines, &FITTED)),
+            _ if !failed && document::is_document(&lines) => Kind::Document,
+            _ => Kind::Log(Log::new(&lines, &FITTED, failed)),
         };
         Shape { lines, kind }
     }
@@ -188,7 +189,7 @@ pub(crate) struct Shape {
 impl Shape {
     pub(crate) fn score_with(&mut self, model: &Model) {
         if let Kind::Log(log) = &mut self.kind {
-            *log = Log::new(&self.lines, model);
+            *log = Log::new(&self.lines, model, true);
         }
     }
 
@@ -196,9 +197,8 @@ impl Shape {
         let lines = &self.lines;
         let mut body = match &self.kind {
             Kind::Log(log) => log.draw(lines, room),
-            Kind::Document => {
-                document::draw(lines, room).unwrap_or_else(|| Log::new(lines, &FITTED).draw(lines, room))
-            }
+            Kind::Document => document::draw(lines, room)
+                .unwrap_or_else(|| Log::new(lines, &FITTED, false).draw(lines, room)),
             Kind::Json(document) => document.draw(room),
             Kind::Grouped { groups, words, last: (text, clipped) } => {
                 groups.draw(room, words, Line { number: lines.end.line - 1, text, clipped: *clipped })

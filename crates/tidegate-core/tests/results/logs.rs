@@ -79,7 +79,7 @@ fn a_linters_row_keeps_its_file_header() {
 fn identical_lines_are_shown_once() {
     assert_snapshot!(cap("x\n".repeat(5_000_000), 10_000));
     let result = cap("please answer\ny or n\n".repeat(20_000), 10_000);
-    assert_holds(&result, &["please answer\n[... 20,000 lines like the one above in all]\n"]);
+    assert_holds(&result, &["please answer\ny or n\n[... 20,000 lines like the one above in all]\n"]);
     assert!(count(&result) < 200, "{result}");
 }
 
