@@ -22,16 +22,25 @@ impl Worker<'_> {
     /// after the last write, so that they all run together. `unreadable` answers a call without arguments.
     pub(super) async fn answer(&mut self, calls: &[Call], unreadable: &str) -> Vec<Answer> {
         let most = self.kit.gate.limits().max_turn_calls;
+        let affordable = self.ledger.affordable_calls(calls.len());
+        // Said once, as there is no room to repeat it.
+        let mut why_not =
+            Some(format!("Not run: what is left affords the results of {affordable} calls a turn."));
         let mut answers = Vec::new();
         let (mut batch, mut spawns) = (Vec::new(), Vec::new());
         for (at, call) in calls.iter().enumerate() {
+            let writes = matches!(call.tool.as_str(), "edit" | "write");
             match &call.arguments {
+                // A change is worth more than the turn that its result may cost.
+                _ if at >= affordable && !(writes && at < most) => {
+                    answers.push((at, self.say(why_not.take().as_deref().unwrap_or("Not run."))))
+                }
                 _ if at >= most => {
                     answers.push((at, self.say(&format!("Not run: a turn runs at most {most} calls."))))
                 }
                 None => answers.push((at, self.say(unreadable))),
                 Some(arguments) if call.tool == spawn::NAME => spawns.push((at, call, arguments)),
-                Some(arguments) if matches!(call.tool.as_str(), "edit" | "write") => {
+                Some(arguments) if writes => {
                     answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
                     answers.push((at, self.write(call, arguments).await));
                 }

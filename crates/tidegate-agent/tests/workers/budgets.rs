@@ -96,6 +96,32 @@ fn twelve_floods_a_turn_do_not_take_the_last_turns() {
 }
 
 #[test]
+fn full_turns_of_floods_do_not_take_the_last_turns() {
+    for (api, tokens) in Api::ALL.into_iter().zip([40_000, 150_000, 60_000, 45_000]) {
+        let rig = Rig::new(api, budget(tokens), |request| match request.may_call {
+            true => Step::calls("read", vec![json!({"path": "a"}); 64]),
+            false => Step::say("Flooded."),
+        });
+        std::fs::write(rig.folder().join("a"), "a line\n".repeat(1000)).unwrap();
+        assert_eq!(rig.run("Flood.").report, "Flooded.", "{api}");
+        assert!(rig.server.billed() <= Tokens(tokens), "{api}");
+        assert!(turns_after_warning(&rig.server.requests()) >= 3, "{api}");
+    }
+}
+
+#[test]
+fn calls_whose_results_are_not_affordable_are_refused_but_a_write_lands() {
+    let mut calls = vec![("exec".to_owned(), json!({"cmd": "seq 999"})); 63];
+    calls.push(("write".to_owned(), json!({"path": "a", "content": "x"})));
+    let rig = Rig::once(Api::OpenAiChat, budget(30_000), Step::Calls(calls));
+    assert_eq!(rig.run("Flood.").files_changed, ["a"]);
+    let results = rig.results();
+    let first = results.iter().position(|result| result.starts_with("Not run")).unwrap();
+    assert_eq!(results[first], format!("Not run: what is left affords the results of {first} calls a turn."));
+    assert_eq!(results[62], "Not run.");
+}
+
+#[test]
 fn a_budget_that_is_too_small_is_refused_before_any_request() {
     let rig = Rig::once(Api::OpenAiChat, budget(9000), Step::say("Never."));
     let error = rig.try_run("Anything.").unwrap_err().to_string();

@@ -5,6 +5,8 @@ use crate::{Share, Tokens};
 
 /// What the results of a last turn may take, however little is left.
 pub(super) const TURN_RESULTS: Tokens = Tokens(400);
+/// What is kept free for them where the limit is large enough: a word for each call of a full turn.
+const FULL_TURN_RESULTS: Tokens = Tokens(900);
 /// The message that asks for the report, in any tokenizer.
 pub(super) const REPORT_PROMPT: Tokens = Tokens(80);
 
@@ -19,8 +21,11 @@ pub(super) enum Kind {
 impl Kind {
     /// What `turns` of the smallest working turns and then the report take, starting from `history`.
     pub(super) fn need(self, history: Tokens, turns: u64) -> Tokens {
-        let request =
-            |turn| history + Tokens(turn * (Ledger::MIN_REPLY + TURN_RESULTS).0) + Ledger::MIN_REPLY;
+        self.need_with(history, turns, TURN_RESULTS)
+    }
+
+    fn need_with(self, history: Tokens, turns: u64, results: Tokens) -> Tokens {
+        let request = |turn| history + Tokens(turn * (Ledger::MIN_REPLY + results).0) + Ledger::MIN_REPLY;
         let report = request(turns) + REPORT_PROMPT;
         match self {
             Self::Budget => (0..turns).map(request).sum::<Tokens>() + report,
@@ -36,11 +41,20 @@ pub(super) struct Meter {
     limit: Tokens,
     /// Once the agent is warned, the working turns that it is still owed.
     owed: Option<u64>,
+    /// What is kept free for the results of each last turn. A turn is still taken if only `TURN_RESULTS` fit.
+    planned: Tokens,
 }
 
 impl Meter {
     pub(super) fn new(kind: Kind, limit: Tokens) -> Self {
-        Self { kind, limit, owed: None }
+        let mut meter = Self { kind, limit, owed: None, planned: Tokens(0) };
+        meter.expect(Tokens(0));
+        meter
+    }
+
+    /// Plans the last turns for results that cannot shrink below `least`.
+    pub(super) fn expect(&mut self, least: Tokens) {
+        self.planned = Tokens(self.limit.0 / 100).clamp(TURN_RESULTS, FULL_TURN_RESULTS).max(least);
     }
 
     pub(super) fn warned(&self) -> bool {
@@ -60,14 +74,25 @@ impl Meter {
 
     /// How far the history may grow with `turns` and the report still to come; nothing if those do not fit.
     fn room(&self, used: Tokens, history: Tokens, turns: u64) -> Option<Tokens> {
-        let slack = self.available(used).0.checked_sub(self.kind.need(history, turns).0)?;
+        self.room_with(used, history, turns, self.planned)
+    }
+
+    fn room_with(&self, used: Tokens, history: Tokens, turns: u64, results: Tokens) -> Option<Tokens> {
+        let slack = self.available(used).0.checked_sub(self.kind.need_with(history, turns, results).0)?;
         // Against a budget, a token is paid for in every request that sends it.
         Some(Tokens(if self.kind == Kind::Budget { slack / (turns + 1) } else { slack }))
     }
 
     /// The working turns that fit, up to `most`.
     fn turns(&self, used: Tokens, history: Tokens, most: u64) -> u64 {
-        (1..=most).take_while(|&turns| self.room(used, history, turns).is_some()).count() as u64
+        (1..=most).take_while(|&turns| self.available(used) >= self.kind.need(history, turns)).count() as u64
+    }
+
+    /// The most that this turn's results can take without costing a turn that is owed, if each of those has
+    /// results of `least`.
+    pub(super) fn most_results(&self, used: Tokens, history: Tokens, least: Tokens) -> Tokens {
+        let (turns, each) = (self.owed.unwrap_or(LAST_TURNS), least.max(TURN_RESULTS));
+        self.room_with(used, history, turns, each).unwrap_or_default()
     }
 
     /// The turns that nothing may take. Until the warning, that is one more than it promises: the turn whose
@@ -91,7 +116,8 @@ impl Meter {
     /// What can be lent to children.
     pub(super) fn spare(&self, used: Tokens, history: Tokens) -> Tokens {
         // One turn is kept even when none is owed, to act on the children's reports.
-        self.available(used) - self.kind.need(history, self.owed.unwrap_or(LAST_TURNS).max(1))
+        let turns = self.owed.unwrap_or(LAST_TURNS).max(1);
+        self.available(used) - self.kind.need_with(history, turns, self.planned)
     }
 
     /// The room for results that want to add `growth`, and the warning that they are to carry.
@@ -129,7 +155,7 @@ impl Meter {
     /// Whether less than a tenth of a window is free beyond the last turns.
     pub(super) fn crowded(&self, history: Tokens) -> bool {
         self.kind == Kind::Window
-            && self.room(Tokens(0), history, LAST_TURNS) < Some(Tokens(self.limit.0 / 10))
+            && self.room_with(Tokens(0), history, LAST_TURNS, TURN_RESULTS) < Some(Tokens(self.limit.0 / 10))
     }
 
     /// A window that has been emptied warns again when it fills again.

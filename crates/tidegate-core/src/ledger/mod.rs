@@ -17,6 +17,9 @@ use starvation::Reads;
 
 /// What a provider wraps round each message.
 const FRAMING: Tokens = Tokens(8);
+/// A result of which only the notice and an exit code are left, and the answer to a call that is not run.
+const NOTICE: Tokens = Tokens(42);
+const REFUSAL: Tokens = Tokens(5);
 /// What a parent keeps free for the report of each child.
 const CHILD_REPORT: Tokens = Tokens(300);
 /// The shortest report worth asking for, when a provider's bill has eaten into the reserve.
@@ -160,6 +163,8 @@ impl Ledger {
     pub const TURNS_AFTER_WARNING: u64 = 3;
     /// The least that a reply is held to.
     pub const MIN_REPLY: Tokens = Tokens(1024);
+    /// The calls of a working turn that are run however little is left.
+    const ALWAYS_RUN: usize = 4;
 
     /// Opens an account. `opening` is all that the first request sends: system prompt, tools and task.
     pub fn new(limits: &Limits, opening: &str) -> Result<Self, LedgerError> {
@@ -266,6 +271,21 @@ impl Ledger {
         reservation.input
     }
 
+    /// How many of the `asked` calls of a settled reply to run. That is all of them, unless their notices alone
+    /// would take a turn that is owed. Answer the others with a word or two, and admit those like any result.
+    pub fn affordable_calls(&self, asked: usize) -> usize {
+        let refusals = Tokens((REFUSAL + FRAMING).0 * asked as u64);
+        let rooms = self
+            .meters
+            .iter()
+            .map(|meter| meter.most_results(self.used(), self.history, self.scaled(refusals)));
+        let Some(room) = rooms.min() else { return asked };
+        // The warning, and the reason for the refusals, have to fit too.
+        let spare = self.unscaled(room) - refusals - Limits::MIN_OUTPUT_TOKENS;
+        let fitting = usize::try_from(spare.0 / (NOTICE - REFUSAL).0).unwrap_or(usize::MAX);
+        asked.min(fitting.max(Self::ALWAYS_RUN))
+    }
+
     /// Renders one turn's results, in order, at sizes that the turn, the budget and the window allow. A
     /// warning that is due rides on the largest.
     pub fn admit<R: Admit>(&mut self, results: impl IntoIterator<Item = R>) -> Vec<R::Admitted> {
@@ -281,6 +301,10 @@ impl Ledger {
         let mut wanted: Vec<Tokens> = results.iter().map(Admit::wanted).collect();
         let Some(largest) = (0..wanted.len()).max_by_key(|&at| wanted[at]) else { return Vec::new() };
         let framing = Tokens(FRAMING.0 * wanted.len() as u64);
+
+        // A model that makes many calls in one turn will do so in the next.
+        let least = self.scaled(Tokens((NOTICE + FRAMING).0 * wanted.len() as u64));
+        self.meters.iter_mut().for_each(|meter| meter.expect(least));
 
         let growth = (wanted.iter().copied().sum::<Tokens>() + framing).min(self.limits.max_turn_tokens);
         let (room, warning) = self.pace(self.scaled(growth));

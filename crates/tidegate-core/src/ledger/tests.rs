@@ -97,7 +97,7 @@ fn too_little_is_refused_at_the_start_with_the_numbers() {
 
     let mut parent = Ledger::new(&budget(100_000), &prompt(4000)).unwrap();
     let error = parent.spawn(&budget(90_000), "task", 1).unwrap_err();
-    insta::assert_snapshot!(error, @"a child needs 90,000 tokens, and only 68,448 can be spared from the 100,000 that are left");
+    insta::assert_snapshot!(error, @"a child needs 90,000 tokens, and only 65,448 can be spared from the 100,000 that are left");
 }
 
 #[test]
@@ -160,6 +160,32 @@ fn a_window_warns_again_after_it_is_emptied() {
         }
         assert_eq!(warnings, 1);
         ledger.remove(Tokens(80_000));
+    }
+}
+
+#[test]
+fn any_number_of_floods_up_to_a_full_turn_leaves_three_turns() {
+    let steady = [40_000, 50_000, 70_000].map(|tokens| (tokens, false));
+    let sudden = [90_000, 200_000, 638_000].into_iter().flat_map(|tokens| [(tokens, false), (tokens, true)]);
+    for (tokens, only_once_warned) in steady.into_iter().chain(sudden) {
+        for calls in 1..=64 {
+            let mut ledger = Ledger::new(&budget(tokens), &prompt(1600)).unwrap();
+            let mut after_warning = 0;
+            while let Some(turn) = ledger.reserve().filter(|turn| turn.report_prompt().is_none()) {
+                after_warning += u64::from(ledger.warned());
+                let usage = Usage::new(turn.input().0, turn.max_reply().0.min(2000));
+                ledger.settle(turn, Some(usage), "");
+                let asked = if only_once_warned && !ledger.warned() { 1 } else { calls };
+                let run = ledger.affordable_calls(asked);
+                ledger.admit((0..asked).map(|at| sized(if at < run { 1 << 20 } else { REFUSAL.0 })));
+            }
+            let case = format!("{calls} calls on {tokens}, only once warned: {only_once_warned}");
+            assert!(after_warning >= 3, "{after_warning} turns with {case}");
+            assert!(
+                ledger.reserve_report().is_some_and(|turn| turn.max_reply() >= Ledger::MIN_REPLY),
+                "{case}"
+            );
+        }
     }
 }
 
