@@ -75,6 +75,16 @@ impl Api {
         }
     }
 
+    /// The name that genai is given. It would take the end of a name like `qwen-max` for a reasoning effort, so
+    /// that end is hidden, and the request's body is given the true name.
+    pub(super) fn name_for_client(self, name: &str) -> String {
+        match self {
+            // Google lists its models with this prefix, and genai adds it.
+            Self::Gemini => name.strip_prefix("models/").unwrap_or(name).to_owned(),
+            _ => format!("{name}-"),
+        }
+    }
+
     /// The URL under which its endpoints lie. OpenAI's clients take a base URL with the version in it, and
     /// the others' without, so both forms are taken.
     pub(super) fn endpoint(self, base_url: Option<&str>) -> Result<Url, ModelError> {

@@ -8,9 +8,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use genai::chat::{
-    CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ReasoningEffort, Tool, ToolChoice,
-};
+use genai::chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, Tool, ToolChoice};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::json;
@@ -50,6 +48,8 @@ pub struct Model {
     takes_cache_key: bool,
     /// Cleared when a model says that it has no reasoning to encrypt.
     reasons: AtomicBool,
+    /// Set when a model says that it takes `max_completion_tokens` only. genai goes by its name, which may be any.
+    renames_bound: AtomicBool,
 }
 
 /// What one request sends.
@@ -105,11 +105,12 @@ impl Model {
             target: ServiceTarget {
                 endpoint: Endpoint::from_owned(endpoint.as_str()),
                 auth: AuthData::from_single(key.as_deref().unwrap_or("none")),
-                model: ModelIden::new(api.adapter(), name),
+                model: ModelIden::new(api.adapter(), api.name_for_client(name)),
             },
             key,
             takes_cache_key: api == Api::OpenAiResponses || base_url.is_none() || name.starts_with("gpt-"),
             reasons: AtomicBool::new(true),
+            renames_bound: AtomicBool::new(false),
         })
     }
 
@@ -141,10 +142,15 @@ impl Model {
                 None => Failure::of(&error),
             },
         };
-        if options.extra_body.is_some() && failure.cause.contains("Encrypted content is not supported") {
+        let sent = |field| options.extra_body.as_ref().is_some_and(|body| body.get(field).is_some());
+        if sent("include") && failure.cause.contains("Encrypted content is not supported") {
             self.reasons.store(false, Ordering::Relaxed);
-            failure.remedy = Remedy::Retry(Some(Duration::ZERO));
+        } else if options.max_tokens.is_some() && failure.cause.contains("Use 'max_completion_tokens'") {
+            self.renames_bound.store(true, Ordering::Relaxed);
+        } else {
+            return Err(failure);
         }
+        failure.remedy = Remedy::Retry(Some(Duration::ZERO));
         Err(failure)
     }
 
@@ -171,24 +177,26 @@ impl Model {
     }
 
     fn options(&self, cache_key: &str, turn: &Reservation) -> ChatOptions {
-        let mut options = ChatOptions::default()
-            .with_max_tokens(u32::try_from(turn.max_reply().0).unwrap_or(u32::MAX))
-            .with_capture_raw_body(true);
+        let mut options = ChatOptions::default().with_capture_raw_body(true);
+        // Gemini names the model in the URL.
+        let mut extra = if self.api == Api::Gemini { json!({}) } else { json!({"model": self.name}) };
+        let bound = u32::try_from(turn.max_reply().0).unwrap_or(u32::MAX);
+        if self.renames_bound.load(Ordering::Relaxed) {
+            extra["max_completion_tokens"] = json!(bound);
+        } else {
+            options = options.with_max_tokens(bound);
+        }
         if turn.report_prompt().is_some() {
             options = options.with_tool_choice(ToolChoice::None);
         }
-        if matches!(self.api, Api::OpenAiChat | Api::OpenAiResponses) {
-            // This sends nothing, and keeps genai from reading the end of a name like `qwen-max` as an effort.
-            options = options.with_reasoning_effort(ReasoningEffort::Budget(0));
-            if self.takes_cache_key {
-                options = options.with_prompt_cache_key(cache_key);
-            }
+        if self.takes_cache_key {
+            options = options.with_prompt_cache_key(cache_key);
         }
         if self.api == Api::OpenAiResponses && self.reasons.load(Ordering::Relaxed) {
             // Nothing is stored with the provider, so reasoning has to travel with the history.
-            options = options.with_extra_body(json!({"include": ["reasoning.encrypted_content"]}));
+            extra["include"] = json!(["reasoning.encrypted_content"]);
         }
-        options
+        options.with_extra_body(extra)
     }
 }
 

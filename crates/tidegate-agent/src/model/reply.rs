@@ -35,8 +35,32 @@ pub(crate) enum Finish {
     Whole,
     /// At the bound on its length.
     Cut,
-    /// By the provider's filter, for this reason.
+    /// By the model or the provider's filter, for this reason.
     Refused(String),
+    /// By a fault on the provider's side, so that its text is no final answer.
+    Broken,
+}
+
+/// How Gemini, Responses, OpenRouter and DeepSeek say that a reply ended before the model meant it to.
+const BROKEN: [&str; 9] = [
+    "MALFORMED_FUNCTION_CALL",
+    "MALFORMED_RESPONSE",
+    "UNEXPECTED_TOOL_CALL",
+    "TOO_MANY_TOOL_CALLS",
+    "OTHER",
+    "failed",
+    "cancelled",
+    "error",
+    "insufficient_system_resource",
+];
+
+/// OpenAI's two protocols put a refusal where genai does not look.
+fn refusal(body: &Value) -> Option<String> {
+    let items = body["output"].as_array().into_iter().flatten();
+    let parts = items.filter_map(|item| item["content"].as_array()).flatten();
+    let said = parts.chain([&body["choices"][0]["message"]]).find_map(|part| part["refusal"].as_str());
+    let filtered = body["incomplete_details"]["reason"].as_str().filter(|&reason| reason == "content_filter");
+    said.filter(|said| !said.is_empty()).or(filtered).map(str::to_owned)
 }
 
 impl Reply {
@@ -54,15 +78,16 @@ impl Reply {
             // A reply that is all reasoning shows only in the total.
             output: tokens(billed.completion_tokens).max(total - input),
         });
-        let finish = match response.stop_reason {
-            Some(StopReason::MaxTokens(_)) => Finish::Cut,
-            Some(StopReason::ContentFilter(reason)) => Finish::Refused(reason),
+        let finish = match (refusal(&body), response.stop_reason) {
+            (Some(reason), _) | (_, Some(StopReason::ContentFilter(reason))) => Finish::Refused(reason),
+            (_, Some(StopReason::MaxTokens(_))) => Finish::Cut,
+            (_, Some(StopReason::Other(reason))) if BROKEN.contains(&reason.as_str()) => Finish::Broken,
             _ => Finish::Whole,
         };
         let mut parts = response.content.into_parts();
-        if api == Api::OpenAiChat {
-            parts.extend(response.reasoning_content.map(ContentPart::ReasoningContent));
-        }
+        // Only a server that uses this field is sure to take it back, and it wants it unchanged.
+        let reasoning = body["choices"][0]["message"]["reasoning_content"].as_str();
+        parts.extend(reasoning.map(|text| ContentPart::ReasoningContent(text.to_owned())));
         let mut reply = Self::new(parts, usage, finish);
         if let (Api::Anthropic, Finish::Cut, Some(last)) = (api, &reply.finish, reply.calls.last_mut()) {
             // Its input parses, but may be only the start of what was meant.

@@ -127,10 +127,14 @@ impl<'a> Worker<'a> {
                 Finish::Whole if !reply.text.is_empty() => {
                     return (Stop::new(Status::Completed, "the model finished"), Some(reply.text));
                 }
-                Finish::Whole | Finish::Cut => {
+                Finish::Whole | Finish::Cut | Finish::Broken => {
                     self.fruitless += 1;
                     // It is admitted like a result, so that a warning can ride on it.
-                    let remark = self.say(if reply.finish == Finish::Cut { &cut } else { EMPTY });
+                    let remark = self.say(match reply.finish {
+                        Finish::Cut => &cut,
+                        Finish::Broken => BROKEN,
+                        _ => EMPTY,
+                    });
                     let remark = self.admit(&[], vec![remark]).remove(0);
                     self.history.push_remark(&reply.text, remark);
                 }
@@ -185,6 +189,7 @@ impl<'a> Worker<'a> {
 
 const SHORTER: &str = "Say less, or do it in smaller steps.";
 const EMPTY: &str = "Your reply was empty. Call a tool, or give your report.";
+const BROKEN: &str = "Your reply broke off, and any tool call in it was lost. Try again.";
 const NOT_AN_OBJECT: &str = "Not run: the arguments were not a JSON object.";
 
 /// A model that still calls tools on its last turn has not reported, whatever it says beside them.
@@ -193,6 +198,6 @@ fn report_in(reply: Reply) -> Option<String> {
         _ if reply.text.is_empty() || !reply.calls.is_empty() => None,
         Finish::Whole => Some(reply.text),
         Finish::Cut => Some(reply.text + "\n[tidegate: the report ends here, at the bound on its length]"),
-        Finish::Refused(_) => None,
+        Finish::Refused(_) | Finish::Broken => None,
     }
 }

@@ -205,3 +205,59 @@ fn a_refusal_or_an_endless_wait_ends_the_worker_with_its_cause() {
         assert!(outcome.status == Status::Failed && outcome.report.contains(reason), "{outcome:?}");
     }
 }
+
+fn answer(body: Value) -> Step {
+    Step::Raw { status: 200, headers: String::new(), body: body.to_string() }
+}
+
+#[test]
+fn openais_refusals_are_the_reason_for_stopping() {
+    let response = |status, content, reason| {
+        json!({"id": "r", "model": "m", "status": status, "incomplete_details": {"reason": reason},
+               "output": [{"type": "message", "content": [content]}]})
+    };
+    let chat =
+        json!({"choices": [{"finish_reason": "stop", "message": {"content": null, "refusal": "No."}}]});
+    let (refused, begun) =
+        (json!({"type": "refusal", "refusal": "No."}), json!({"type": "output_text", "text": "I"}));
+    for (api, body, reason) in [
+        (Api::OpenAiChat, chat, "No."),
+        (Api::OpenAiResponses, response("completed", refused, None), "No."),
+        (Api::OpenAiResponses, response("incomplete", begun, Some("content_filter")), "content_filter"),
+    ] {
+        let outcome = in_order(api, Limits::default(), vec![answer(body)]).run("Look.");
+        assert_eq!(outcome.reason, format!("the provider refused to answer ({reason})"));
+    }
+}
+
+#[test]
+fn the_words_before_a_broken_call_are_no_final_answer() {
+    let content = json!({"role": "model", "parts": [{"text": "I will write it."}]});
+    let broken = json!({"candidates": [{"content": content, "finishReason": "MALFORMED_FUNCTION_CALL"}]});
+    let rig = in_order(Api::Gemini, Limits::default(), vec![answer(broken)]);
+    assert_eq!(rig.run("Write.").report, "Done.");
+    let told = &rig.server.requests()[1].body["contents"][2]["parts"][0]["text"];
+    assert_eq!(told, "Your reply broke off, and any tool call in it was lost. Try again.");
+}
+
+#[test]
+fn a_model_is_asked_for_by_the_name_that_was_given() {
+    for api in [Api::OpenAiChat, Api::OpenAiResponses, Api::Anthropic] {
+        let rig = in_order(api, Limits::default(), Vec::new());
+        let model = Model::with_key(api, "qwen3-max", Some(&rig.server.url()), None).unwrap();
+        block_on(Agent::new(model, Gate::default(), Roots::new(rig.folder()).unwrap()).run("Look.")).unwrap();
+        let body = rig.server.requests().remove(0).body;
+        assert_eq!(body["model"], "qwen3-max", "{api}");
+        assert!(["thinking", "reasoning", "reasoning_effort"].iter().all(|key| body[key].is_null()), "{api}");
+    }
+}
+
+#[test]
+fn a_deployment_that_refuses_max_tokens_gets_the_bound_by_its_newer_name() {
+    let refusal = "Unsupported parameter: 'max_tokens' is not supported with this model. Use \
+                   'max_completion_tokens' instead.";
+    let rig = in_order(Api::OpenAiChat, Limits::default(), vec![Step::error(400, refusal)]);
+    assert_eq!(rig.run("Look.").report, "Done.");
+    let body = &rig.server.requests()[1].body;
+    assert!(body["max_tokens"].is_null() && body["max_completion_tokens"] == 16_000);
+}
