@@ -214,3 +214,13 @@ fn the_report_is_bounded_and_can_be_recalled() {
         shown.split_once("recall ").unwrap().1.chars().take_while(char::is_ascii_alphanumeric).collect();
     assert_eq!(stdout(&mut desk.tidegate(&["recall", &id, "--raw"])), report);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_worker_that_may_read_everything_cannot_read_its_key() {
+    let desk = Desk::once(Step::call("read", json!({"path": "/proc/self/environ", "lines": "1:"})));
+    let mut agent = desk.agent(Api::Anthropic, &["--root", "/"]);
+    stdout(agent.env("ANTHROPIC_API_KEY", KEY).env("ORDINARY", "seen"));
+    let request = desk.server.requests().pop().unwrap();
+    assert!(request.last().contains("ORDINARY=seen") && !request.last().contains(KEY), "{}", request.last());
+}

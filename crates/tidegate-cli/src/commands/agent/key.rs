@@ -1,4 +1,4 @@
-//! Keeping the provider's key where no command can read it.
+//! Keeping the provider's key where no tool can read it.
 
 use std::env;
 use std::io::{self, Write};

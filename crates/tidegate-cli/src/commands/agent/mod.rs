@@ -58,7 +58,7 @@ impl Agent {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
         ensure!(!self.task.trim().is_empty(), "the task is empty");
         let allow = self.allow.unwrap_or_default();
-        let key = if allow.exec { key::out_of_reach(self.api)? } else { self.api.key() };
+        let key = key::out_of_reach(self.api)?;
         let model = Model::with_key(self.api, &self.model, self.base_url.as_deref(), key)?;
         let settings = context.settings()?;
         let limits = |tool| {
