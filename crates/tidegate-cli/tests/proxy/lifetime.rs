@@ -121,3 +121,11 @@ fn bad_arguments_are_named() {
         assert!(proxy.log().contains(cause), "{}", proxy.log());
     }
 }
+
+#[test]
+fn the_server_gets_the_variables_that_the_host_set() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut proxy = tidegate(&folder);
+    proxy.args(["proxy", "sh", "-c", "echo $EDITOR >&2"]).env("EDITOR", "chosen").stdin(Stdio::null());
+    assert_eq!(String::from_utf8(proxy.output().unwrap().stderr).unwrap(), "chosen\n");
+}

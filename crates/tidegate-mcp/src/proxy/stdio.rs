@@ -19,7 +19,7 @@ const WAITING_REFUSALS: usize = 64;
 pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError> {
     // A server lives as long as its host, and may say any amount in that time.
     let limits = Limits { timeout: Duration::ZERO, max_command_bytes: Bytes(u64::MAX), ..relay.limits() };
-    let mut running = command.stdin(Stdin::Piped).leave_nothing().spawn(&limits)?;
+    let mut running = command.stdin(Stdin::Piped).keep_pagers().leave_nothing().spawn(&limits)?;
     let input = Arc::new(Input(Mutex::new(running.take_stdin())));
 
     thread::Builder::new().name("proxy-stdin".into()).spawn({
