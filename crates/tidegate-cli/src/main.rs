@@ -80,6 +80,7 @@ impl Action {
 const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
+    tidegate::keep_exit_codes();
     if let Some(code) = commands::hosts::called_by_host() {
         return code.into();
     }

@@ -35,7 +35,8 @@ pub mod tools;
 pub use gate::Gate;
 pub use pending::Pending;
 pub use process::{
-    Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, widen_pipe,
+    Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, keep_exit_codes,
+    widen_pipe,
 };
 pub use recall::{RecallError, Selector, line_range};
 pub use recorder::Recorder;

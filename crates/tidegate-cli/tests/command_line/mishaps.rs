@@ -95,3 +95,10 @@ fn pagers_and_editors_cannot_block() {
     let done = home.run("", "git init -q . && git commit -q --allow-empty -m JOINED && git -p log --format=%s && git commit --allow-empty");
     assert!(done.code == 1 && done.stdout == "JOINED\n" && done.stderr.contains("editor"), "{}", done.stderr);
 }
+
+#[test]
+fn a_parent_that_ignores_sigchld_still_gets_the_exit_code() {
+    let home = Home::new();
+    assert_eq!(home.sh("trap '' CHLD; exec tidegate run -c 'exit 3'").code, 3);
+    assert_eq!(home.sh("trap '' CHLD; exec tidegate run no-such-program").code, 127);
+}

@@ -1,8 +1,8 @@
 //! Asking a running command to stop.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{io, ptr};
 
 use rustix::process::Signal;
 
@@ -24,12 +24,7 @@ impl Cancel {
     pub fn on_signals() -> io::Result<Self> {
         let cancel = Self::new();
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
-            // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only reads.
-            let ignored = unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-            };
-            if !ignored {
+            if !super::is_ignored(signal) {
                 signal_hook::flag::register_usize(signal, cancel.signal.clone(), signal as usize)?;
             }
         }

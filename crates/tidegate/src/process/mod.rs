@@ -24,3 +24,20 @@ pub fn widen_pipe(pipe: impl std::os::fd::AsFd) {
     #[cfg(not(target_os = "linux"))]
     drop(pipe);
 }
+
+/// Makes sure that this process learns how its commands end. Call it at a program's start: an ignored SIGCHLD is
+/// inherited, and makes the system discard every exit code.
+pub fn keep_exit_codes() {
+    if is_ignored(libc::SIGCHLD) {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
