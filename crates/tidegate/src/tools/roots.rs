@@ -84,6 +84,13 @@ impl Roots {
         if path.len() >= libc::PATH_MAX as usize || path.contains('\0') {
             return Err(ToolError::new(format!("{} is not a valid path", quoted(path))));
         }
+        // Otherwise `write` would make a folder of that name, which is a danger to whoever removes it.
+        if path.starts_with("~/") && !self.base.join("~").exists() {
+            return Err(ToolError::new(format!(
+                "~ is not expanded in {}; give the path in full",
+                quoted(path)
+            )));
+        }
         let (real, fault) = follow(&self.base.join(path));
         let Some(root) = self.roots.iter().find(|root| real.starts_with(&root.path)) else {
             let roots: Vec<_> = self.roots.iter().map(|root| root.path.to_string_lossy()).collect();

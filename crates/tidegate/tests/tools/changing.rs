@@ -182,3 +182,11 @@ fn no_file_tool_leaves_the_root() {
     let both = Roots::new(project.path("")).unwrap().and(other.path("")).unwrap();
     assert_eq!(both.resolve("file"), Some(secret));
 }
+
+#[test]
+fn a_path_from_the_home_folder_makes_no_folder_named_tilde() {
+    let project = Project::new();
+    let error = project.error("write", json!({"path": "~/notes", "content": "x"}));
+    assert_eq!(error, "error: ~ is not expanded in `~/notes`; give the path in full\n");
+    assert!(!project.path("~").exists());
+}
