@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::{RecallError, Source, Span};
 use crate::store::Window;
-use crate::{Draw, Grouped, MARKER_START, NOTICE_START, Page, RecallBy, Room, clean, count_newlines};
+use crate::{
+    Draw, Grouped, MARKER_START, NOTICE_START, Page, RecallBy, Room, clean, count_newlines, pattern,
+};
 
-const MOST_PATTERN_BYTES: usize = 4096;
-const MOST_COMPILED_BYTES: usize = 1 << 20;
 const MOST_CONTEXT: usize = 1000;
 /// A longer line is shown as the text around each match.
 const LONG_LINE: usize = 1000;
@@ -29,6 +29,7 @@ pub(super) struct Matches {
     /// The first match that was only counted.
     beyond: Option<Window<'static>>,
     matching_lines: u64,
+    advice: &'static str,
     end: u64,
     span: Span,
     id: String,
@@ -48,21 +49,6 @@ struct Search {
     carry: String,
 }
 
-fn compile(pattern: &str) -> Result<Regex, RecallError> {
-    if pattern.len() > MOST_PATTERN_BYTES {
-        return Err(RecallError::Selector(format!("a pattern may have at most {MOST_PATTERN_BYTES} bytes")));
-    }
-    let mut builder = RegexBuilder::new(pattern);
-    builder.multi_line(true).crlf(true).size_limit(MOST_COMPILED_BYTES).build().map_err(|error| {
-        let error = error.to_string();
-        let cause =
-            error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
-        RecallError::Selector(format!(
-            "bad pattern: {cause}; write a simpler regular expression, with \\ before a literal ( [ or {{"
-        ))
-    })
-}
-
 impl Matches {
     pub(super) fn gather(source: &Source, pattern: &str, context: usize) -> Result<Self, RecallError> {
         if context > MOST_CONTEXT {
@@ -71,9 +57,11 @@ impl Matches {
             )));
         }
         let (span, id, by) = (source.span.clone(), source.id.clone(), source.gate.recalls_by().clone());
+        let advice = pattern::advice(pattern);
         let mut search = Search {
-            found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, end: 0, span, id, by },
-            pattern: compile(pattern)?,
+            found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, advice, end: 0, span, id, by },
+            pattern: pattern::by_lines(pattern)
+                .map_err(|cause| RecallError::Selector(format!("the pattern {cause}")))?,
             context,
             room_left: source.most,
             before: VecDeque::new(),
@@ -99,12 +87,17 @@ impl Matches {
 
 impl Search {
     fn window(&mut self, window: Window, total: u64) {
-        let bytes = window.bytes;
         if window.offset != self.found.end {
             (self.carry, self.after) = (String::new(), 0);
             self.before.clear();
         }
-        self.found.end = window.offset + bytes.len() as u64;
+        self.found.end = window.offset + window.bytes.len() as u64;
+        // A byte-order mark would stand between `^` and the first line.
+        let window = match window.bytes.strip_prefix("\u{feff}".as_bytes()) {
+            Some(bytes) if window.offset == 0 => Window { bytes, offset: 3, ..window },
+            _ => window,
+        };
+        let bytes = window.bytes;
         // Of a window without a match, only the last lines can matter.
         let quiet = self.after == 0 && self.carry.is_empty() && !self.pattern.is_match(&clean(bytes));
         let last_lines = || memchr::memrchr_iter(b'\n', bytes).nth(self.context + 1).map_or(0, |lf| lf + 1);
@@ -228,7 +221,7 @@ impl Search {
 impl Draw for Matches {
     fn draw(&self, room: &Room) -> Page {
         if self.hits.is_empty() {
-            return "[tidegate: no line matches]\n".to_owned().into();
+            return format!("[tidegate: no line matches{}]\n", self.advice).into();
         }
         let all = self.page(self.hits.len());
         if room.fits(&all) {

@@ -16,6 +16,11 @@ impl ToolError {
         Self::new("the call was cancelled")
     }
 
+    /// The argument `name` is no pattern that can be used.
+    pub fn pattern(name: &str, text: &str, cause: &str) -> Self {
+        Self(format!("{name} {} {cause}", quoted(text)))
+    }
+
     pub fn io(path: &str, error: &io::Error) -> Self {
         let path = quoted(path);
         Self(match error.kind() {

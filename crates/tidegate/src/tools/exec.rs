@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::definition::{Access, Tool, given};
 use super::error::{ToolError, quoted};
 use super::jobs::{Job, News};
-use super::{Context, Fact, Reply, pattern};
-use crate::{Command, Limits, Reason, Setting, Stdin};
+use super::{Context, Fact, Reply};
+use crate::{Command, Limits, Reason, Setting, Stdin, pattern};
 
 /// By then the guard runs that ends a command if we are killed, so no job is announced without one.
 const LEAST_YIELD: Duration = Duration::from_millis(100);
@@ -145,9 +145,7 @@ fn text_or_number<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error
 }
 
 fn until(text: &str) -> Result<Regex, ToolError> {
-    pattern::compile("until", text, |most| {
-        RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(most).build()
-    })
+    pattern::by_lines(text).map_err(|cause| ToolError::pattern("until", text, &cause))
 }
 
 fn note_status(context: &Context, job: &Job, news: &mut News, reason: &str) {

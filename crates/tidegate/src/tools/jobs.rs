@@ -122,6 +122,14 @@ struct Awaited {
     seen: AtomicBool,
 }
 
+/// Whether a line of `output` matches. No empty line follows its last line end.
+fn has_line(output: &[u8], pattern: &Regex) -> bool {
+    let text = clean(output);
+    let lines = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
+    // A pattern may spell out the line end.
+    !text.is_empty() && pattern.find(&text).is_some_and(|found| found.start() <= lines.len())
+}
+
 /// What a job has done since the last call.
 pub(super) struct News {
     pub output: Pending,
@@ -185,8 +193,7 @@ impl Job {
         let start = Instant::now();
         let mut state = lock(&self.state);
         let awaited = until.map(|pattern| {
-            let seen =
-                state.recent.iter().any(|recent| !recent.is_empty() && pattern.is_match(&clean(recent)));
+            let seen = state.recent.iter().any(|recent| has_line(recent, &pattern));
             Arc::new(Awaited { pattern, seen: seen.into() })
         });
         state.awaited.extend(awaited.clone());
@@ -239,7 +246,7 @@ impl Watcher for &Job {
         let line = earliest + memchr::memrchr(b'\n', &recent[earliest..]).map_or(0, |lf| lf + 1);
         recent.extend_from_slice(bytes);
         for awaited in state.awaited.iter().filter(|awaited| !awaited.seen.load(Relaxed)) {
-            if awaited.pattern.is_match(&clean(&recent[line..])) {
+            if has_line(&recent[line..], &awaited.pattern) {
                 awaited.seen.store(true, Relaxed);
                 self.changed.notify_all();
             }

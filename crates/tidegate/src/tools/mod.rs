@@ -27,7 +27,6 @@ mod listing;
 mod markers;
 mod outline;
 mod passage;
-mod pattern;
 mod read;
 mod recall;
 mod rewrite;

@@ -17,8 +17,8 @@ use super::error::ToolError;
 use super::listing::Listing;
 use super::spread::{Entry, Spread, counted};
 use super::walk::{Skipped, walk};
-use super::{Context, Reply, lock, pattern, text};
-use crate::{Cancel, Grouped, Limits};
+use super::{Context, Reply, lock, text};
+use crate::{Cancel, Grouped, Limits, pattern};
 
 /// The bytes of rows that a search holds. Past this every file keeps fewer, and the rest are only counted.
 const HELD: usize = 8 << 20;
@@ -67,8 +67,14 @@ impl Tool for Search {
         }
         let (entries, skipped) = (std::mem::take(&mut lock(&hits.held).entries), hits.skipped.line());
         if entries.is_empty() {
-            let files = counted(hits.searched.into_inner(), "file");
-            return Ok(context.say(format!("No matches in {files}.\n{skipped}")));
+            let searched = hits.searched.into_inner();
+            let advice = match given(&self.glob) {
+                Some(_) if searched == 0 => "; the glob matches none but ignored ones",
+                _ => pattern::advice(&self.pattern),
+            };
+            return Ok(
+                context.say(format!("No matches in {}{advice}.\n{skipped}", counted(searched, "file")))
+            );
         }
         let spread = Spread::new(entries, Some("matching line"));
         Ok(context.draw(Listing::new(context, spread, skipped, hits.clipped.into_inner())))
@@ -76,7 +82,7 @@ impl Tool for Search {
 }
 
 fn matcher(text: &str) -> Result<RegexMatcher, ToolError> {
-    pattern::compile("pattern", text, |most| {
+    pattern::compile(text, |most| {
         RegexMatcherBuilder::new()
             .multi_line(true)
             .crlf(true)
@@ -84,6 +90,7 @@ fn matcher(text: &str) -> Result<RegexMatcher, ToolError> {
             .dfa_size_limit(most)
             .build(text)
     })
+    .map_err(|cause| ToolError::pattern("pattern", text, &cause))
 }
 
 /// What the threads of one search have found.

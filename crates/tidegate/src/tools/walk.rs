@@ -144,8 +144,13 @@ fn globs(glob: Option<&str>, from: &Path) -> Result<Override, ToolError> {
     if glob.len() >= libc::PATH_MAX as usize {
         return Err(invalid("it is longer than a path"));
     }
+    // In an ignore file's syntax a leading slash is `from`, and a folder's name does not take in its files.
+    let (not, rest) = glob.split_at(usize::from(glob.starts_with('!')));
+    let inner = from.to_str().and_then(|from| rest.strip_prefix(from)).filter(|inner| inner.starts_with('/'));
+    let rest = inner.or(rest.strip_prefix("./")).unwrap_or(rest);
+    let files = if not.is_empty() && rest.ends_with('/') { "**" } else { "" };
     let mut builder = OverrideBuilder::new(from);
-    let built = builder.add(glob.strip_prefix("./").unwrap_or(glob)).and_then(|builder| builder.build());
+    let built = builder.add(&[not, rest, files].concat()).and_then(|builder| builder.build());
     built.map_err(|error| match error {
         ignore::Error::Glob { err, .. } => invalid(&err),
         other => invalid(&other.to_string()),

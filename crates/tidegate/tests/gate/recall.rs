@@ -140,7 +140,7 @@ fn bad_requests_say_what_is_wrong() {
         error(&id, Selector { tail: Some(1), ..Selector::lines("1") }),
         error(&id, Selector::grep("(")),
         error(&id, Selector::grep(r"(\w{900}){900}")),
-        error(&id, Selector::grep("a".repeat(4097))),
+        error(&id, Selector::grep("a".repeat(65_537))),
         error(&id, Selector { context: 1001, ..Selector::grep("a") }),
         error(&id, Selector::pointer("rows")),
         error(&id, Selector::pointer("/rows")),
@@ -172,4 +172,14 @@ fn an_answer_can_be_granted_less_and_carry_a_note() {
     assert!(
         result.tokens() <= Tokens(150) && result.text().ends_with("\n[tidegate budget: little is left]\n")
     );
+}
+
+#[test]
+fn patterns_as_people_write_them_match_or_say_why_not() {
+    let gate = scratch(&[]);
+    let id = save(&gate.gate, "\u{feff}first\r\n123e4567-e89b-12d3-a456-426614174000\r\n");
+    let grep = |pattern| recall(&gate.gate, &id, Selector::grep(pattern));
+    assert_eq!(grep("^first$"), "1:first\n");
+    assert!(grep(r"[\w-]{36}").starts_with("2:123e"));
+    assert_snapshot!(grep(r"first\|last"), @r"[tidegate: no line matches; \| is a literal bar here, and a|b a choice]");
 }

@@ -194,3 +194,16 @@ fn cancelling_exec_kills_the_command_and_cancelling_wait_loses_nothing() {
     assert!(answer.is_error && test_kill_process(pid).is_ok());
     assert!(wait(&project, json!({"job": job, "until": "far"})).starts_with("so far\n"));
 }
+
+#[test]
+fn the_end_of_a_line_is_not_the_empty_line_that_until_waits_for() {
+    let project = Project::new();
+    let cmd = format!("{}; echo header; {}; echo; sleep 600", after("one"), after("two"));
+    project.ok("exec", json!({"cmd": cmd, "yield_time_ms": 0}));
+    let wait = |most| project.ok("wait", json!({"job": "1", "until": "^$", "yield_time_ms": most}));
+    project.file("one", "");
+    let header = std::iter::repeat_with(|| wait(100)).find(|news| news.contains("header")).unwrap();
+    assert!(!header.contains("until matched"), "{header}");
+    project.file("two", "");
+    assert!(wait(30_000).contains("until matched"));
+}

@@ -170,3 +170,19 @@ proptest! {
         prop_assert_eq!(accounted(&listed), files.len());
     }
 }
+
+#[test]
+fn a_glob_may_be_absolute_or_a_folder_and_a_miss_names_its_likely_cause() {
+    let project = Project::new();
+    project.file("src/deep/a.rs", "pin\n");
+    project.file("b.rs", "pin\n");
+    let search = |pattern: &str, glob: &str| project.ok("search", json!({"pattern": pattern, "glob": glob}));
+    for glob in [project.path("src/**/*.rs").to_str().unwrap(), "src/", "!./b.rs"] {
+        assert_eq!(search("pin", glob), "src/deep/a.rs:1:pin\n", "{glob}");
+    }
+    assert_eq!(search("pin", "*.go"), "No matches in 0 files; the glob matches none but ignored ones.\n");
+    assert_eq!(
+        search(r"pin\|nail", ""),
+        "No matches in 2 files; \\| is a literal bar here, and a|b a choice.\n"
+    );
+}

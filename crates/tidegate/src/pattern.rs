@@ -1,0 +1,45 @@
+//! A model's regular expression, which must not cost more than the search.
+
+use std::fmt::Display;
+
+use regex::{Regex, RegexBuilder};
+
+use crate::Bytes;
+
+const LONGEST: Bytes = Bytes(64 << 10);
+/// Each `\w` takes about 50 kB, as it stands for the letters of every script.
+const LARGEST_COMPILED: usize = 10 << 20;
+
+/// Runs `build`, given the most bytes that the compiled pattern may take. An error goes on from "the pattern".
+pub(crate) fn compile<T, E: Display>(
+    text: &str,
+    build: impl FnOnce(usize) -> Result<T, E>,
+) -> Result<T, String> {
+    if text.len() > LONGEST.as_usize() {
+        return Err(format!("is over {LONGEST}; use a part of it"));
+    }
+    build(LARGEST_COMPILED).map_err(|error| {
+        // A syntax error first draws the whole pattern.
+        let message = error.to_string();
+        match message.lines().last().unwrap_or_default().trim_start_matches("error: ") {
+            cause if cause.contains("size limit") => {
+                "is too complex; use fewer or smaller repeats".to_owned()
+            }
+            cause if cause.contains("not allowed in a regex") => {
+                "holds a line ending; match one line".to_owned()
+            }
+            cause if cause.contains("not supported") => format!("is not valid: {cause:.200}"),
+            cause => format!("is not valid: {cause:.200}; put \\ before a literal ( [ {{ or the like"),
+        }
+    })
+}
+
+/// A pattern whose `^` and `$` match at each line.
+pub(crate) fn by_lines(text: &str) -> Result<Regex, String> {
+    compile(text, |most| RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(most).build())
+}
+
+/// What to add when nothing matched. `grep` takes `a\|b` for a choice, so a reader would believe the miss.
+pub(crate) fn advice(text: &str) -> &'static str {
+    if text.contains(r"\|") { r"; \| is a literal bar here, and a|b a choice" } else { "" }
+}
