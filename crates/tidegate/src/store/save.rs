@@ -91,8 +91,10 @@ impl Save {
             {
                 Ok(()) => self.start_len += start.len() as u64,
                 Err(_) => {
-                    let _ = self.file.set_len(at);
-                    (self.most_start, rest) = (self.start_len, bytes);
+                    // A disk that fills takes part of a write, and that part may be all that we ever get.
+                    let written = self.file.metadata().map_or(0, |file| file.len().saturating_sub(at));
+                    self.start_len += written;
+                    (self.most_start, rest) = (self.start_len, &bytes[written as usize..]);
                 }
             }
         }
