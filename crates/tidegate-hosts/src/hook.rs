@@ -55,6 +55,7 @@ struct Answer {
 pub fn hook(host: Host, input: impl Read) -> Option<String> {
     let mut bytes = Vec::new();
     input.take(host.gate("").limits().max_message_bytes.0).read_to_end(&mut bytes).ok()?;
+    replace_half_pairs(&mut bytes);
     let payload: Payload = serde_json::from_slice(&bytes).ok()?;
     drop(bytes);
     if payload.hook_event_name == PROBE {
@@ -80,6 +81,23 @@ pub fn hook(host: Host, input: impl Read) -> Option<String> {
         }
     }
     Some(json!({ "hookSpecificOutput": output }).to_string())
+}
+
+/// JavaScript writes half a surrogate pair where a tool has sliced a string. serde_json refuses that, and the
+/// result would pass unbounded, so it becomes U+FFFD.
+fn replace_half_pairs(json: &mut [u8]) {
+    let unit = |json: &[u8], at: usize| {
+        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        match char::decode_utf16([at, at + 6].into_iter().map_while(|at| unit(json, at))).next() {
+            Some(Ok(character)) => at += 6 * character.len_utf16(),
+            Some(Err(_)) => json[at..at + 6].copy_from_slice(b"\\ufffd"),
+            None => at += 2,
+        }
+    }
 }
 
 struct Hook<'a> {

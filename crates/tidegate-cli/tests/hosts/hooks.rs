@@ -161,6 +161,17 @@ fn an_mcp_result_is_cut_and_keeps_its_images() {
 }
 
 #[test]
+fn half_a_surrogate_pair_is_no_way_around_the_cap() {
+    let (machine, mut mcp) = (Machine::with("claude"), recorded("claude")["mcp"].clone());
+    mcp["tool_response"] = ("a flood\n".repeat(50_000) + "END").into();
+    let payload = mcp.to_string().replace("END", r"\ude00 \\ud83d \ud83d\ud83d\ude00 \ud83d");
+    let answer = machine.hook_bytes("claude", payload.as_bytes()).stdout;
+    let answer: Value = serde_json::from_slice(&answer).unwrap();
+    let text = answer["hookSpecificOutput"]["updatedToolOutput"][0]["text"].as_str().unwrap();
+    assert!(text.starts_with(NOTICE) && text.ends_with("\u{fffd} \\ud83d \u{fffd}😀 \u{fffd}\n"), "{text}");
+}
+
+#[test]
 fn codex_is_told_how_to_recall_only_what_it_cut() {
     let (machine, codex) = (Machine::with("codex"), recorded("codex"));
     assert_eq!(machine.run("codex", BURIED).lines().count(), 50_001);
