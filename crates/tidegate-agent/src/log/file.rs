@@ -86,8 +86,10 @@ impl Summary {
         let mut reader = BufReader::new(file);
         let mut summary = None;
         for number in 1.. {
-            let mut line = String::new();
-            let length = (&mut reader).take(LONGEST_LINE).read_line(&mut line)? as u64;
+            let mut line = Vec::new();
+            let length = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
+            // A full disk can end the log inside a character.
+            let line = String::from_utf8_lossy(&line);
             let unfinished = !line.ends_with('\n') && length < LONGEST_LINE;
             let record = match serde_json::from_str::<Record>(line.trim_start_matches('\u{feff}')) {
                 Ok(record) => record,

@@ -55,6 +55,8 @@ fn a_log_that_ends_in_mid_line_is_read_and_a_foreign_one_is_refused() {
     assert!(read(&text[..text.len() - 9]).unwrap().starts_with("unfinished"));
     assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))), read(&text));
     assert!(read(&text.replace("\"version\":1", "\"version\":2")).unwrap_err().contains("version 2"));
+    fs::write(&path, [text.as_bytes(), &r#"{"text":"語"#.as_bytes()[..10]].concat()).unwrap();
+    assert_eq!(Summary::read(&path).ok().map(|summary| summary.headline()), read(&text).ok());
     assert!(read("hello\n").unwrap_err().contains("line 1"));
     assert!(read("").unwrap_err().contains("not the log of a run"));
 }
