@@ -1,0 +1,12 @@
+//! The binary under crowds, kills, a full disk, long sessions and a failing provider.
+//!
+//! Seeds are fixed, but the machine's timing is not, so each check holds for any order of events.
+
+mod desk;
+mod disk;
+mod kills;
+mod provider;
+#[path = "../tools/session.rs"]
+mod session;
+mod sessions;
+mod store;
