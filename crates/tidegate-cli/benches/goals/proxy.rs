@@ -53,8 +53,11 @@ fn added(bench: &Bench, server: &str, rounds: usize) -> (f64, f64) {
     (ms(bare), ms(gated) - ms(bare))
 }
 
+/// Over three calls in a row.
 fn peak_mb(bench: &Bench, server: &str) -> f64 {
-    bench.peak_mb(&format!("yes '{CALL}' | head -n 3 | $TIDEGATE proxy sh -c \"{server}\""))
+    let host = format!("for _ in 1 2 3; do echo '{CALL}'; read -r _ <&3; done 3<answers");
+    let proxy = format!("$TIDEGATE proxy sh -c '{server}' 2>/dev/null");
+    bench.peak_mb(&format!("rm -f answers; mkfifo answers; {host} | {proxy} >answers"))
 }
 
 fn text(text: impl Into<String>) -> Value {
@@ -102,5 +105,7 @@ pub fn memory(bench: &Bench) {
         let size = prepare(bench, result);
         goal(&format!("{size:.0} MB, {name}"), peak_mb(bench, LARGE), (32.0 + 2.0 * size).floor(), "MB");
     }
-    figure("1 GB in one message", peak_mb(bench, "head -c 1000000000 /dev/zero 2>/dev/null"), "MB");
+    let endless =
+        r#"while read -r _; do printf "{\"id\":1,\"result\":"; head -c 1000000000 /dev/zero; echo; done"#;
+    figure("1 GB in one message", peak_mb(bench, endless), "MB");
 }

@@ -293,7 +293,7 @@ impl Relay {
             }
             Some(tool.to_string())
         };
-        let tools = result.list("tools")?.into_iter();
+        let tools = items(result.get("tools")?)?.into_iter();
         let mut tools: Vec<_> = tools.map(|tool| listed(tool).unwrap_or_else(|| tool.to_owned())).collect();
         // On the first page, as some hosts read no other.
         tools.extend(first_page.then(|| self.recall.entry(&self.gate(Some(RECALL)))));

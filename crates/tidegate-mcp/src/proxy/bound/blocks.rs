@@ -1,14 +1,15 @@
 //! The list in a result: content blocks, a resource's contents, or an error's message as a list of one.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::io::{BufWriter, Write};
 use std::rc::Rc;
 
 use tidegate::{Gate, MARKER_START, NOTICE_START, Pending, Room};
 
 use super::media::{Allowance, Refused};
-use super::{Losses, left_by};
-use crate::proxy::json::{Object, quote, unquote};
+use super::source::Source;
+use super::{Losses, left_by, less_tokens};
+use crate::proxy::json::{Json, Object, quote, unquote};
 
 /// Blocks are cut one by one only if so few need it. Each costs a notice and a save.
 const MOST_CUT_APART: usize = 8;
@@ -22,28 +23,8 @@ pub(super) enum Kind {
     Message,
 }
 
-/// A text, captured when it is first cut.
-pub(super) struct Source<'a> {
-    pub text: Cow<'a, str>,
-    captured: OnceCell<Pending>,
-}
-
-impl<'a> Source<'a> {
-    pub fn new(text: impl Into<Cow<'a, str>>) -> Rc<Self> {
-        Rc::new(Self { text: text.into(), captured: OnceCell::new() })
-    }
-
-    /// The text if it fits, else the cutter's rendering of it.
-    pub fn draw(&self, gate: &Gate, room: &Room, losses: &mut Losses) -> Cow<'_, str> {
-        if self.captured.get().is_none() && room.fits(&self.text) {
-            return Cow::Borrowed(&self.text);
-        }
-        losses.record(self.captured.get_or_init(|| gate.capture(&*self.text)).render_within(room)).into()
-    }
-}
-
 struct Block<'a> {
-    json: &'a str,
+    json: &'a Json<'a>,
     /// The block, and the resource in it, if that is where its text stands.
     outer: Object<'a>,
     inner: Option<Object<'a>>,
@@ -63,29 +44,29 @@ enum Body<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn read(kind: Kind, json: &'a str, allowance: &mut Allowance) -> Self {
-        let outer = Object::parse(json).unwrap_or_default();
+    fn read(gate: &'a Gate, kind: Kind, json: &'a Json<'a>, allowance: &mut Allowance) -> Self {
+        let outer = json.object().unwrap_or_default();
         let block_type = outer.text("type").unwrap_or_default();
         let inner = outer.object("resource").filter(|_| block_type == "resource");
         let is_resource = kind == Kind::Resource || inner.is_some();
         let holder = inner.as_ref().unwrap_or(&outer);
         let mime = holder.text("mimeType").unwrap_or_default();
         let (text, data) = match &*block_type {
-            _ if kind == Kind::Message => (Some(json), None),
+            _ if kind == Kind::Message => (json.parsed(), None),
             _ if is_resource => (holder.get("text"), holder.get("blob")),
             "text" => (holder.get("text"), None),
             "image" | "audio" => (None, holder.get("data")),
             _ => (None, None),
         };
         let body = match (text.and_then(|json| Some((unquote(json)?, json))), data) {
-            (Some((text, json)), None) => Body::Text(Source::new(text), json),
+            (Some((text, json)), None) => Body::Text(Source::new(gate, text), json),
             (None, Some(data))
                 if is_resource && !mime.starts_with("image/") && !mime.starts_with("audio/") =>
             {
                 Body::Blob(data, Refused::new(data, mime, "too large for the result".to_owned()))
             }
             (None, Some(data)) => allowance.admit(data, mime).map_or_else(Body::Refused, |()| Body::Media),
-            _ => Body::Other(Source::new(json)),
+            _ => Body::Other(Source::new(gate, json.written())),
         };
         Self { json, outer, inner, body }
     }
@@ -93,10 +74,18 @@ impl<'a> Block<'a> {
     /// What it costs as it is. `None` if it cannot stay so.
     fn whole(&self) -> Option<&str> {
         match &self.body {
-            Body::Text(source, _) | Body::Other(source) => Some(&source.text),
+            Body::Text(source, _) | Body::Other(source) => source.whole(),
             Body::Media => Some(""),
             Body::Blob(data, _) => Some(data),
             Body::Refused(_) => None,
+        }
+    }
+
+    /// The bytes that it would like to show.
+    fn len(&self) -> usize {
+        match &self.body {
+            Body::Text(source, _) | Body::Other(source) => source.text.len(),
+            _ => self.whole().map_or(0, str::len),
         }
     }
 
@@ -135,17 +124,17 @@ pub(super) struct Blocks<'a> {
     kind: Kind,
     blocks: Vec<Block<'a>>,
     /// Each block costs a token, so those past the cap's number cannot pass, and are not opened all at once.
-    unread: &'a [&'a str],
+    unread: &'a [Json<'a>],
     allowance: Allowance<'a>,
     /// All but the media as one text, with the first block's URI.
     joined: Option<(Pending, Option<&'a str>)>,
 }
 
 impl<'a> Blocks<'a> {
-    pub fn read(gate: &'a Gate, kind: Kind, json: &'a [&'a str]) -> Self {
+    pub fn read(gate: &'a Gate, kind: Kind, json: &'a [Json<'a>]) -> Self {
         let (json, unread) = json.split_at(json.len().min(gate.limits().max_output_tokens.as_usize()));
         let mut allowance = Allowance::new(gate.limits());
-        let blocks = json.iter().map(|json| Block::read(kind, json, &mut allowance)).collect();
+        let blocks = json.iter().map(|json| Block::read(gate, kind, json, &mut allowance)).collect();
         Self { gate, kind, blocks, unread, allowance, joined: None }
     }
 
@@ -172,9 +161,10 @@ impl<'a> Blocks<'a> {
     pub fn join_if_crowded(&mut self, room: &Room) {
         let costly = || self.blocks.iter().filter(|block| !matches!(block.body, Body::Media));
         let share = room.scaled(1.0 / costly().count().max(1) as f64);
-        let over = costly().filter(|block| !block.whole().is_some_and(|text| share.fits(text)));
-        let crowded =
-            share.tokens.0 < LEAST_SHARE || share.bytes.0 < 4 * LEAST_SHARE || over.count() > MOST_CUT_APART;
+        let mut over = costly().filter(|block| !block.whole().is_some_and(|text| share.fits(text)));
+        let crowded = share.tokens.0 < LEAST_SHARE
+            || share.bytes.0 < 4 * LEAST_SHARE
+            || over.nth(MOST_CUT_APART).is_some();
         let fits = || self.whole().is_some_and(|texts| left_by(room, texts).is_some());
         if self.unread.is_empty() && (costly().count() < 2 || !crowded || fits()) {
             return;
@@ -182,7 +172,10 @@ impl<'a> Blocks<'a> {
 
         let uri = self.blocks.first().and_then(Block::uri);
         let mut recorder = self.gate.record();
-        let unread = self.unread.iter().map(|json| Block::read(self.kind, json, &mut self.allowance));
+        // A recorder that saves writes each piece to the disk, and never fails.
+        let mut lines = BufWriter::with_capacity(64 << 10, &mut recorder);
+        let unread =
+            self.unread.iter().map(|json| Block::read(self.gate, self.kind, json, &mut self.allowance));
         for block in std::mem::take(&mut self.blocks).into_iter().chain(unread) {
             let text = match &block.body {
                 Body::Media => {
@@ -190,33 +183,31 @@ impl<'a> Blocks<'a> {
                     continue;
                 }
                 Body::Text(source, _) => {
-                    block
-                        .uri()
-                        .inspect(|uri| recorder.push(format!("{MARKER_START}resource {uri}]\n").as_bytes()));
-                    &source.text
+                    block.uri().map(|uri| writeln!(lines, "{MARKER_START}resource {uri}]"));
+                    Cow::Borrowed(&*source.text)
                 }
-                _ => block.json,
+                _ => block.json.written(),
             };
-            recorder.push(text.as_bytes());
-            recorder.push(if text.ends_with('\n') { b"" } else { b"\n" });
+            let _ = writeln!(lines, "{}", text.strip_suffix('\n').unwrap_or(&text));
         }
+        drop(lines);
         self.joined = Some((recorder.finish(), uri));
     }
 
     /// Small blocks stay whole, and large ones share the rest.
     pub fn draw(&self, room: &Room, losses: &mut Losses) -> Drawn<'_> {
         let mut drawn: Vec<_> =
-            self.blocks.iter().map(|block| (Cow::Borrowed(block.json), Cow::Borrowed(""))).collect();
+            self.blocks.iter().map(|block| (block.json.clone(), Cow::Borrowed(""))).collect();
         let mut order: Vec<_> =
             (0..self.len()).filter(|&at| !matches!(self.blocks[at].body, Body::Media)).collect();
-        order.sort_by_key(|&at| self.blocks[at].whole().map_or(0, str::len));
-        let mut room = room.less(&"0".repeat(3 * self.len().saturating_sub(1)));
+        order.sort_by_key(|&at| self.blocks[at].len());
+        let mut room = less_tokens(room, self.len().saturating_sub(1) as u64);
         let all_fit = self.whole().is_some_and(|texts| left_by(&room, texts).is_some());
         for (served, &at) in order.iter().enumerate() {
             let share = if all_fit { room.clone() } else { room.scaled(1.0 / (order.len() - served) as f64) };
             let block = &self.blocks[at];
             let text = match &block.body {
-                Body::Text(source, _) | Body::Other(source) => source.draw(self.gate, &share, losses),
+                Body::Text(source, _) | Body::Other(source) => source.draw(&share, losses),
                 Body::Blob(data, _) if share.fits(data) => Cow::Borrowed(*data),
                 Body::Blob(_, refused) | Body::Refused(refused) => {
                     refused.reference(self.gate, &share, losses).into()
@@ -226,16 +217,19 @@ impl<'a> Blocks<'a> {
             room = room.less(&text);
             match &text {
                 Cow::Borrowed(_) if self.kind != Kind::Message => (),
-                _ => drawn[at].0 = block.holding(self.kind, &text).into(),
+                _ => drawn[at].0 = Json::Written(block.holding(self.kind, &text)),
             }
             drawn[at].1 = text;
         }
         if let Some((joined, uri)) = &self.joined {
             let text = losses.record(joined.render_within(&room));
-            drawn.insert(0, (plain(self.kind, *uri, &text).into(), text.into()));
+            drawn.insert(0, (Json::Written(plain(self.kind, *uri, &text)), text.into()));
         }
-        let first_is_text =
-            self.joined.is_some() || self.blocks.first().is_some_and(|block| block.inner.is_none());
+        let first_is_text = self.joined.is_some()
+            || self
+                .blocks
+                .first()
+                .is_some_and(|block| block.inner.is_none() || !matches!(block.body, Body::Text(..)));
         Drawn { kind: self.kind, blocks: drawn, first_is_text }
     }
 }
@@ -243,7 +237,7 @@ impl<'a> Blocks<'a> {
 /// Blocks at some size: the JSON of each, and the text that it costs.
 pub(super) struct Drawn<'a> {
     kind: Kind,
-    blocks: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    blocks: Vec<(Json<'a>, Cow<'a, str>)>,
     first_is_text: bool,
 }
 
@@ -258,11 +252,11 @@ impl Drawn<'_> {
             self.first_is_text && self.texts().next().is_some_and(|text| text.starts_with(NOTICE_START));
         if !has_one && self.kind != Kind::Resource {
             let line = format!("{notice}\n");
-            self.blocks.insert(0, (plain(self.kind, None, &line).into(), line.into()));
+            self.blocks.insert(0, (Json::Written(plain(self.kind, None, &line)), line.into()));
         }
     }
 
     pub fn into_json(self) -> Vec<String> {
-        self.blocks.into_iter().map(|(json, _)| json.into_owned()).collect()
+        self.blocks.into_iter().map(|(json, _)| json.to_string()).collect()
     }
 }

@@ -5,19 +5,23 @@
 
 mod blocks;
 mod media;
+mod source;
 mod value;
 
-use tidegate::{Bounded, Cut, Gate, NOTICE_START, Room};
+use tidegate::{Bounded, Bytes, Cut, Gate, NOTICE_START, Room, Tokens};
 
-use super::json::{Object, list, quote};
+use super::json::{Json, Object, list, quote};
 use blocks::{Blocks, Kind};
 use value::Value;
 
+/// About the tokens of a notice.
+const NOTICE_SIZE: u64 = 90;
+
 /// Bounds a `CallToolResult`.
 pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
-    let content = result.get("content");
     // Content that is no list is not valid, but a lenient host would show it.
-    let blocks = result.list("content").unwrap_or_else(|| content.into_iter().collect());
+    let blocks = result.member("content").and_then(Json::list);
+    let blocks = blocks.unwrap_or_else(|| result.get("content").map(Json::Parsed).as_slice().to_vec().into());
     let Fitted { blocks, value, cuts } = fit(gate, Kind::Content, &blocks, result.get("structuredContent"))?;
     result = result.with("content", list(&blocks));
     if let Some(value) = value {
@@ -28,14 +32,14 @@ pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
 
 /// Bounds a `ReadResourceResult`.
 pub(super) fn resource(gate: &Gate, result: Object) -> Option<String> {
-    let Fitted { blocks, cuts, .. } = fit(gate, Kind::Resource, &result.list("contents")?, None)?;
+    let Fitted { blocks, cuts, .. } = fit(gate, Kind::Resource, &result.member("contents")?.list()?, None)?;
     Some(with_cuts(result.with("contents", list(&blocks)), &cuts))
 }
 
 /// Bounds a JSON-RPC error.
 pub(super) fn error(gate: &Gate, error: Object) -> Option<String> {
     let message = error.get("message").unwrap_or("\"\"");
-    let Fitted { blocks, value, .. } = fit(gate, Kind::Message, &[message], error.get("data"))?;
+    let Fitted { blocks, value, .. } = fit(gate, Kind::Message, &[Json::Parsed(message)], error.get("data"))?;
     let error = error.with("message", quote(&blocks.concat()));
     Some(value.into_iter().fold(error, |error, data| error.with("data", data)).to_string())
 }
@@ -93,28 +97,35 @@ fn left_by<'a>(room: &Room, texts: impl IntoIterator<Item = &'a str>) -> Option<
     })
 }
 
-fn fit(gate: &Gate, kind: Kind, blocks: &[&str], value: Option<&str>) -> Option<Fitted> {
+/// `room` without so many tokens, and a byte for each.
+fn less_tokens(room: &Room, tokens: u64) -> Room {
+    Room { tokens: room.tokens - Tokens(tokens), bytes: room.bytes - Bytes(tokens), ..room.clone() }
+}
+
+fn fit(gate: &Gate, kind: Kind, blocks: &[Json], value: Option<&str>) -> Option<Fitted> {
     let cap = Room::of(gate.limits());
     let mut blocks = Blocks::read(gate, kind, blocks);
     let value = value.map(|json| Value::read(gate, json, &blocks));
-    let whole_value = value.as_ref().map(Value::whole);
-    if blocks.whole().is_some_and(|texts| left_by(&cap, texts.chain(whole_value)).is_some()) {
+    let whole_value = value.as_ref().and_then(Value::whole);
+    let may_stay = value.is_none() || whole_value.is_some();
+    if may_stay && blocks.whole().is_some_and(|texts| left_by(&cap, texts.chain(whole_value)).is_some()) {
         return None;
     }
 
     // With more than one part, a notice may have to be repeated.
-    let repeated = if value.is_some() || blocks.len() > 1 { "0".repeat(240) } else { String::new() };
-    let mut room = Some(cap.less(&repeated)).filter(|room| room.fits(&repeated)).unwrap_or(cap.scaled(0.95));
+    let repeated = if value.is_some() || blocks.len() > 1 { NOTICE_SIZE } else { 0 };
+    let mut room = if cap.tokens.0 < 2 * repeated { cap.scaled(0.95) } else { less_tokens(&cap, repeated) };
     let half = |room: &Room| room.scaled(if value.is_some() { 0.5 } else { 1.0 });
-    let beside_value = whole_value.filter(|value| half(&room).fits(value)).map(|value| room.less(value));
-    blocks.join_if_crowded(beside_value.as_ref().unwrap_or(&half(&room)));
+    // The value takes what the blocks leave of their half; a small value leaves the blocks the rest.
+    let for_blocks = |room: &Room| {
+        whole_value.filter(|value| half(room).fits(value)).map_or(half(room), |value| room.less(value))
+    };
+    blocks.join_if_crowded(&for_blocks(&room));
     loop {
-        // The value takes what the blocks leave of their half; a small value leaves the blocks the rest.
         let mut losses = Losses::default();
-        let beside_value = whole_value.filter(|value| half(&room).fits(value)).map(|value| room.less(value));
-        let mut drawn = blocks.draw(&beside_value.unwrap_or(half(&room)), &mut losses);
-        let rest = left_by(&room, drawn.texts()).unwrap_or(half(&room));
-        let value = value.as_ref().map(|value| value.draw(gate, &rest, &mut losses));
+        let mut drawn = blocks.draw(&for_blocks(&room), &mut losses);
+        let rest = || left_by(&room, drawn.texts()).unwrap_or(half(&room));
+        let value = value.as_ref().map(|value| value.draw(&rest(), &mut losses));
         losses.notice.iter().for_each(|notice| drawn.lead_with(notice));
 
         // An empty room draws next to nothing, which is within the smallest cap.

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use tidegate::{Gate, Room};
 
 use super::Losses;
-use super::blocks::{Blocks, Source};
+use super::blocks::Blocks;
+use super::source::Source;
 use crate::proxy::json::{Object, compact, quote};
 
 /// The member that holds the notice.
@@ -22,7 +23,7 @@ pub(super) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub fn read(gate: &Gate, json: &'a str, blocks: &Blocks<'a>) -> Self {
+    pub fn read(gate: &'a Gate, json: &'a str, blocks: &Blocks<'a>) -> Self {
         let text = blocks.main_text();
         let wraps = text.and_then(|(source, quoted)| {
             let start = json.strip_suffix('}')?.trim_end().strip_suffix(quoted)?;
@@ -34,21 +35,20 @@ impl<'a> Value<'a> {
         let respell = may_fit || (wraps.is_none() && memchr::memmem::find(json.as_bytes(), b"\\u").is_some());
         let json = if respell { Cow::Owned(compact(json)) } else { Cow::Borrowed(json) };
         let twin = text.map(|(source, _)| source).filter(|source| source.text == json);
-        Self { json: twin.cloned().unwrap_or_else(|| Source::new(json)), wraps }
+        Self { json: twin.cloned().unwrap_or_else(|| Source::new(gate, json)), wraps }
     }
 
-    pub fn whole(&self) -> &str {
-        &self.json.text
+    pub fn whole(&self) -> Option<&str> {
+        self.json.whole()
     }
 
     /// The value in about `room`, with a notice if it or anything before it was cut.
-    pub fn draw(&self, gate: &Gate, room: &Room, losses: &mut Losses) -> String {
+    pub fn draw(&self, room: &Room, losses: &mut Losses) -> String {
         let mut own = Losses::default();
         let text = match &self.wraps {
-            _ if room.fits(self.whole()) => Cow::Borrowed(self.whole()),
-            Some((start, text)) => {
+            Some((start, text)) if !self.whole().is_some_and(|json| room.fits(json)) => {
                 // Escapes make a text dearer inside JSON.
-                let text = text.draw(gate, &room.scaled(0.85), &mut own);
+                let text = text.draw(&room.scaled(0.85), &mut own);
                 losses.add(&text, &own.cuts);
                 let wrapped = format!("{start}{}}}", quote(&text));
                 if own.notice.take().is_some() {
@@ -56,7 +56,7 @@ impl<'a> Value<'a> {
                 }
                 wrapped.into()
             }
-            None => self.json.draw(gate, room, &mut own),
+            _ => self.json.draw(room, &mut own),
         };
         let body = match &own.notice {
             Some(notice) => {

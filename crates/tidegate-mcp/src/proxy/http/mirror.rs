@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::proxy::json::{Object, unquote};
+use crate::proxy::json::{Object, items, unquote};
 
 /// Properties that are nested deeper are not looked at.
 const DEEPEST: usize = 32;
@@ -18,7 +18,7 @@ pub(super) struct Mirror(HashMap<String, Vec<(HeaderName, Vec<String>)>>);
 impl Mirror {
     /// Takes in a page of the tool list.
     pub fn learn(&mut self, result: &Object) {
-        for tool in result.list("tools").into_iter().flatten().filter_map(Object::parse) {
+        for tool in result.get("tools").and_then(items).into_iter().flatten().filter_map(Object::parse) {
             let (Some(name), Some(schema)) = (tool.text("name"), tool.object("inputSchema")) else {
                 continue;
             };
@@ -55,8 +55,7 @@ fn find_marked(schema: &Object, path: &[String], marked: &mut Vec<(HeaderName, V
     marked.extend(header.map(|header| (header, path.to_vec())));
     let properties = schema.object("properties").filter(|_| path.len() < DEEPEST).unwrap_or_default();
     for (key, json) in properties.members() {
-        Object::parse(json)
-            .inspect(|schema| find_marked(schema, &[path, &[key.into_owned()]].concat(), marked));
+        json.object().inspect(|schema| find_marked(schema, &[path, &[key.to_owned()]].concat(), marked));
     }
 }
 
