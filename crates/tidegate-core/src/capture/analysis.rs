@@ -11,6 +11,8 @@ use crate::shape::{Shape, Shapes};
 /// Every line up to here gets full analysis. Past either mark the stream is a firehose, and is skimmed.
 const FULL_BYTES: u64 = 4 << 20;
 const FULL_LINES: u64 = 100_000;
+/// What has been one JSON document for this long will be shrunk as one, so its lines are only skimmed.
+const LIKELY_JSON: u64 = 256 << 10;
 /// The lines at the end that get full analysis again, as far as the queue holds them.
 const TAIL_LINES: u64 = 20_000;
 
@@ -36,7 +38,8 @@ impl Analysis {
         self.bytes += window.bytes.len() as u64;
         self.newlines += window.newlines;
         self.shapes.feed(&window.bytes, !ordinary);
-        if ordinary || in_tail {
+        let document = self.bytes > LIKELY_JSON.max(self.reach.bytes as u64) && self.shapes.follows_json();
+        if (ordinary && !document) || in_tail {
             self.cleaner.feed(&window.bytes, &mut self.pool);
         } else if !self.pool.absorb_repeats(&window.bytes, window.newlines) {
             self.skim(window);

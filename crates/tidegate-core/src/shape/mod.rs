@@ -153,6 +153,11 @@ impl Shapes {
         }
     }
 
+    /// Whether the stream so far is the start of one JSON document.
+    pub(crate) fn follows_json(&self) -> bool {
+        self.followers.json.as_ref().is_some_and(Json::likely)
+    }
+
     pub(crate) fn finish(mut self, lines: Lines, exit_code: Option<i32>) -> Shape {
         self.cleaner.flush(&mut self.followers);
         if self.followers.line_open {
