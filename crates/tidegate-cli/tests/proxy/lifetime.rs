@@ -99,6 +99,17 @@ fn a_server_that_dies_fails_every_open_call_and_leaves_nothing() {
 }
 
 #[test]
+fn a_server_that_closes_its_output_is_as_good_as_dead() {
+    let (mut proxy, pids) = start("read a; exec >&-; wait");
+    proxy.host.send(request(1, "ping", json!({})));
+    assert_eq!(
+        proxy.host.json()["error"]["message"],
+        "tidegate: the server closed its stdout before it answered"
+    );
+    assert_ended(&pids);
+}
+
+#[test]
 fn a_server_outlives_the_limits_of_a_command_and_may_answer_after_the_host_closes() {
     let server = r#"read a; sleep 0.1; printf '{"jsonrpc":"2.0","id":1,"result":{}}'"#;
     let mut proxy = Proxy::start(&["--timeout", "1ms", "--max-command-bytes", "1", "sh", "-c", server]);

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::ChildStdin;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tidegate::{Bytes, Command, Limits, Stdin, Stream, Watcher};
+use tidegate::{Bytes, Command, Limits, Reason, Stdin, Stream, Watcher};
 
 use super::framing::{Frame, Framer};
 use super::relay::Relay;
@@ -36,12 +36,12 @@ pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError
     thread::Builder::new().spawn(move || to_refuse.iter().for_each(|message| input.send(&message)))?;
 
     let framer = Framer::new(limits.max_message_bytes);
-    let mut output = Output { relay, framer, refusals, grace: limits.kill_grace, let_go: false };
+    let mut output = Output { relay, framer, refusals, grace: limits.kill_grace, mute: None, let_go: false };
     let outcome = running.supervise(&relay.host.cancel, &mut output);
     output.framer.end(&mut deliver(relay, &output.refusals));
 
     let ending = match outcome.signal {
-        _ if relay.host.cancel.is_cancelled() => "was stopped".to_owned(),
+        _ if outcome.reason == Reason::Cancelled => "was stopped".to_owned(),
         Some(signal) => format!("was killed by signal {signal}"),
         None => format!("exited with code {}", outcome.exit_code),
     };
@@ -66,6 +66,8 @@ struct Output<'a> {
     framer: Framer,
     refusals: mpsc::SyncSender<String>,
     grace: Duration,
+    /// When the server closed its stdout, after which it can answer nothing.
+    mute: Option<Instant>,
     /// We stopped the server because the host had left.
     let_go: bool,
 }
@@ -82,8 +84,19 @@ impl Watcher for Output<'_> {
         }
     }
 
+    fn closed(&mut self, stream: Stream) {
+        if stream == Stream::Stdout {
+            self.mute = Some(Instant::now());
+        }
+    }
+
     fn tick(&mut self, _: Duration) {
         let host = &self.relay.host;
+        if !host.cancel.is_cancelled() && self.mute.is_some_and(|since| since.elapsed() >= self.grace) {
+            self.let_go = host.gone_for().is_some();
+            self.relay.end("the server closed its stdout before it answered");
+            host.cancel.cancel();
+        }
         let Some(gone) = host.gone_for().filter(|_| !host.cancel.is_cancelled()) else { return };
         if (gone >= self.grace && self.relay.is_idle()) || host.is_over() {
             self.let_go = true;

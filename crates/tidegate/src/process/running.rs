@@ -29,6 +29,9 @@ pub trait Watcher {
     /// The next bytes of a stream.
     fn output(&mut self, stream: Stream, bytes: &[u8]);
 
+    /// Nothing holds this stream open any more.
+    fn closed(&mut self, _stream: Stream) {}
+
     /// Called about 40 times a second, with the time since the start.
     fn tick(&mut self, _elapsed: Duration) {}
 }
@@ -226,7 +229,10 @@ impl Running {
         let Some(pipe) = &self.pipes[at] else { return };
         match rustix::io::read(pipe, &mut self.buffer[..]) {
             Err(Errno::INTR | Errno::AGAIN) => (),
-            Ok(0) | Err(_) => self.pipes[at] = None,
+            Ok(0) | Err(_) => {
+                self.pipes[at] = None;
+                watcher.closed([Stream::Stdout, Stream::Stderr][at]);
+            }
             Ok(len) => {
                 if (self.read[at] + 1..=self.read[at] + len as u64).contains(&WIDEN_AFTER) {
                     super::widen_pipe(pipe);
