@@ -25,7 +25,7 @@ impl Worker<'_> {
         let affordable = self.ledger.affordable_calls(calls.len());
         // Said once, as there is no room to repeat it.
         let mut why_not =
-            Some(format!("Not run: what is left affords the results of {affordable} calls a turn."));
+            Some(format!("Not run: there is room for the results of {affordable} calls a turn."));
         let mut answers = Vec::new();
         let (mut batch, mut spawns) = (Vec::new(), Vec::new());
         for (at, call) in calls.iter().enumerate() {

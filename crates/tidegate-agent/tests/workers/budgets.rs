@@ -117,8 +117,17 @@ fn calls_whose_results_are_not_affordable_are_refused_but_a_write_lands() {
     assert_eq!(rig.run("Flood.").files_changed, ["a"]);
     let results = rig.results();
     let first = results.iter().position(|result| result.starts_with("Not run")).unwrap();
-    assert_eq!(results[first], format!("Not run: what is left affords the results of {first} calls a turn."));
+    assert_eq!(results[first], format!("Not run: there is room for the results of {first} calls a turn."));
     assert_eq!(results[62], "Not run.");
+}
+
+#[test]
+fn the_notices_of_many_floods_do_not_pass_a_small_max_turn_tokens() {
+    let limits = Limits { max_turn_tokens: Tokens(1000), ..Limits::default() };
+    let rig = Rig::once(Api::OpenAiChat, limits, Step::calls("exec", vec![json!({"cmd": "seq 999"}); 64]));
+    rig.run("Flood.");
+    let added: Tokens = rig.results().iter().map(|result| Api::OpenAiChat.tokenizer().count(result)).sum();
+    assert!(added <= Tokens(1000), "{added}");
 }
 
 #[test]

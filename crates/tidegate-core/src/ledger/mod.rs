@@ -272,16 +272,17 @@ impl Ledger {
     }
 
     /// How many of the `asked` calls of a settled reply to run. That is all of them, unless their notices alone
-    /// would take a turn that is owed. Answer the others with a word or two, and admit those like any result.
+    /// would pass `max_turn_tokens` or take a turn that is owed. Answer the others with a word or two, and admit
+    /// those like any result.
     pub fn affordable_calls(&self, asked: usize) -> usize {
         let refusals = Tokens((REFUSAL + FRAMING).0 * asked as u64);
         let rooms = self
             .meters
             .iter()
             .map(|meter| meter.most_results(self.used(), self.history, self.scaled(refusals)));
-        let Some(room) = rooms.min() else { return asked };
+        let room = rooms.map(|room| self.unscaled(room)).fold(self.limits.max_turn_tokens, Tokens::min);
         // The warning, and the reason for the refusals, have to fit too.
-        let spare = self.unscaled(room) - refusals - Limits::MIN_OUTPUT_TOKENS;
+        let spare = room - refusals - Limits::MIN_OUTPUT_TOKENS;
         let fitting = usize::try_from(spare.0 / (NOTICE - REFUSAL).0).unwrap_or(usize::MAX);
         asked.min(fitting.max(Self::ALWAYS_RUN))
     }
