@@ -1,5 +1,6 @@
 //! The four wire protocols, and where each is served.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::str::FromStr;
 
@@ -51,10 +52,15 @@ impl Api {
         values.map(|key| key.trim().to_owned()).find(|key| !key.is_empty())
     }
 
-    /// The variables that commands never see: the keys of every provider, in use or not.
-    pub fn secret_variables() -> impl Iterator<Item = &'static str> {
-        let keys = Self::ALL.into_iter().flat_map(Self::key_variables).copied();
-        keys.chain(["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "OPENAI_ADMIN_KEY"])
+    /// The variables that commands never see: the keys of every provider, and any other that holds `key`, as
+    /// after `OPENAI_API_KEY=$OPENROUTER_API_KEY`.
+    pub fn secret_variables(key: Option<&str>) -> Vec<OsString> {
+        let usual = Self::ALL.into_iter().flat_map(Self::key_variables).copied();
+        let usual = usual.chain(["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]);
+        let copies = super::secret(key).into_iter().flat_map(|key| {
+            std::env::vars_os().filter(move |(_, value)| value.to_string_lossy().trim_end().ends_with(key))
+        });
+        usual.map(OsString::from).chain(copies.map(|(name, _)| name)).collect()
     }
 
     /// The tokenizer that fits its models.

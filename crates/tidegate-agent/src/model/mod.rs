@@ -124,9 +124,13 @@ impl Model {
         &self.name
     }
 
-    /// `text` without the key. Placeholders such as `none` are too short to be one, and are left alone.
+    pub(crate) fn secret_variables(&self) -> Vec<std::ffi::OsString> {
+        Api::secret_variables(self.key.as_deref())
+    }
+
+    /// `text` without the key.
     pub(crate) fn redact(&self, text: &str) -> String {
-        match self.key.as_deref().filter(|key| key.len() >= 8) {
+        match secret(self.key.as_deref()) {
             Some(key) => text.replace(key, "[key]"),
             None => text.to_owned(),
         }
@@ -198,6 +202,11 @@ impl Model {
         }
         options.with_extra_body(extra)
     }
+}
+
+/// Placeholders such as `none` are too short to be a key.
+fn secret(key: Option<&str>) -> Option<&str> {
+    key.filter(|key| key.len() >= 8)
 }
 
 /// Leaves out the key.

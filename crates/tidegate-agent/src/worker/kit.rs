@@ -8,7 +8,7 @@ use tidegate::tools::{Allow, Toolbox};
 use tidegate::{Gate, Limits, Tokens};
 
 use super::spawn;
-use crate::{Agent, Api};
+use crate::Agent;
 
 /// What a parent can narrow for its child.
 #[derive(Clone, Default)]
@@ -49,7 +49,7 @@ impl Kit {
         let limits = gate.limits();
         let tools = Toolbox::new(gate.clone(), agent.roots.clone())
             .allow(rights.allow)
-            .hide_env(Api::secret_variables());
+            .hide_env(agent.model.secret_variables());
         let tools =
             agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, rights.narrow(own)));
         let may_spawn = name.matches('.').count() < limits.max_depth && limits.max_children > 0;

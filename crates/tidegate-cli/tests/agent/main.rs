@@ -78,6 +78,7 @@ fn no_command_log_or_saved_file_holds_a_key() {
     let cmd = "env; cat /proc/$PPID/environ | tr '\\0' '\\n'; ps eww -p $PPID; cat; seq 50000";
     let desk = Desk::once(Step::call("exec", json!({"cmd": cmd})));
     let mut agent = desk.agent(Api::Anthropic, &["--allow", "exec"]);
+    agent.env("GATEWAY_KEY", KEY);
     let report =
         stdout(agent.env("ANTHROPIC_API_KEY", KEY).env("OPENAI_API_KEY", KEY).env("ORDINARY", "seen"));
     assert!(report.contains("truncated: true") && !report.contains(KEY), "{report}");

@@ -16,20 +16,21 @@ const PIPE_HOLDS: usize = 4096;
 /// Returns the key. Any process of the same user can read the environment that this one started with, whatever
 /// is removed from it later. So if that holds a key, the program first replaces itself with a copy that has none.
 pub fn out_of_reach(api: Api) -> anyhow::Result<Option<String>> {
-    if Api::secret_variables().all(|name| env::var_os(name).is_none()) {
+    let key = api.key().unwrap_or_default();
+    let secrets = Api::secret_variables(Some(&key));
+    if secrets.iter().all(|name| env::var_os(name).is_none()) {
         // The variable holds our process id, so a tidegate that one of our commands starts ignores it.
         let ours = env::var(HANDED_OVER).is_ok_and(|id| id == std::process::id().to_string());
         let key = if ours { io::read_to_string(io::stdin())? } else { String::new() };
         return Ok(Some(key).filter(|key| !key.is_empty()));
     }
-    let key = api.key().unwrap_or_default();
     ensure!(key.len() <= PIPE_HOLDS, "the key is longer than {PIPE_HOLDS} bytes");
     let (reader, mut writer) = io::pipe()?;
     writer.write_all(key.as_bytes())?;
     drop(writer);
     let mut again = Command::new(env::current_exe()?);
     again.args(env::args_os().skip(1)).env(HANDED_OVER, std::process::id().to_string()).stdin(reader);
-    for name in Api::secret_variables() {
+    for name in secrets {
         again.env_remove(name);
     }
     Err(again.exec()).context("cannot restart without the providers' keys in the environment")
