@@ -183,3 +183,11 @@ fn patterns_as_people_write_them_match_or_say_why_not() {
     assert!(grep(r"[\w-]{36}").starts_with("2:123e"));
     assert_snapshot!(grep(r"first\|last"), @r"[tidegate: no line matches; \| is a literal bar here, and a|b a choice]");
 }
+
+#[test]
+fn what_a_reader_gave_is_bounded_and_can_be_recalled() {
+    let gate = scratch(&[]);
+    let result = gate.gate.cap_reader(numbered(99_999).as_bytes()).unwrap();
+    assert!(result.truncated() && result.text().ends_with("row 99999\n"));
+    assert_eq!(recall(&gate.gate, result.id().unwrap(), Selector::lines("50000")), "row 50000\n");
+}
