@@ -68,8 +68,7 @@ impl Gate {
     /// Captures a string or bytes, to be rendered once its allowance is known.
     pub fn capture(&self, output: impl AsRef<[u8]>) -> Pending {
         let mut recorder = self.record();
-        // In pieces that stay in the cache between the capture and the store.
-        output.as_ref().chunks(READ_SIZE).for_each(|chunk| recorder.push(chunk));
+        recorder.push(output.as_ref());
         recorder.finish()
     }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use crate::gate::READ_SIZE;
 use crate::store::{Finished, Save};
 use crate::{Bytes, Capture, Draft, Excerpt, Gate, Pending, Room, Saved, clean};
 
@@ -66,6 +67,11 @@ impl Recorder {
 
     /// Takes the next bytes.
     pub fn push(&mut self, bytes: &[u8]) {
+        // In pieces that stay in the cache between the capture and the store.
+        bytes.chunks(READ_SIZE).for_each(|piece| self.push_piece(piece));
+    }
+
+    fn push_piece(&mut self, bytes: &[u8]) {
         self.capture.push(bytes);
         if matches!(&self.keeping, Keeping::Held(held) if held.len() + bytes.len() > self.most_held) {
             self.begin_saving();

@@ -63,8 +63,15 @@ impl Gate {
 
     /// The same, but another thread or a signal can stop the command through `cancel`.
     pub fn run_until(&self, command: &Command, cancel: &Cancel) -> Result<Ran, RunError> {
+        let (outcome, output) = self.capture_run(command, cancel)?;
+        Ok(Ran { outcome, output: output.bounded() })
+    }
+
+    /// The same, but the size of the output is left for a ledger to settle.
+    pub fn capture_run(&self, command: &Command, cancel: &Cancel) -> Result<(Outcome, Pending), RunError> {
         let mut transcript = Transcript::new(self);
         let outcome = command.spawn(self.limits())?.supervise(cancel, &mut transcript);
-        Ok(Ran { output: transcript.finish(Some(&outcome)).bounded(), outcome })
+        let output = transcript.finish(Some(&outcome));
+        Ok((outcome, output))
     }
 }

@@ -4,15 +4,11 @@ use std::path::Path;
 
 use futures_util::future::{join, join_all};
 use serde_json::Value;
-use tidegate::Activity;
 use tidegate::tools::Fact;
 
 use super::{Answer, Worker, spawn};
 use crate::Event;
 use crate::model::Call;
-
-/// Commands that page through a file as `read` does.
-const PAGERS: [&str; 5] = ["cat ", "head ", "tail ", "nl ", "sed -n "];
 
 /// A call that will be run: its place in the turn, and its arguments.
 type Placed<'c> = (usize, &'c Call, &'c Value);
@@ -63,8 +59,8 @@ impl Worker<'_> {
         }
         let running = tools.iter().map(|(_, call, arguments)| self.call(call, arguments));
         let (done, children) = join(join_all(running), join_all(children)).await;
-        for (&(at, call, _), (answer, fact)) in tools.iter().zip(done) {
-            answers.push((at, self.record(call, answer, fact)));
+        for (&(at, ..), (answer, fact)) in tools.iter().zip(done) {
+            answers.push((at, self.record(answer, fact)));
         }
         answers.extend(children.into_iter().map(|(at, child)| (at, self.join(child))));
         answers
@@ -80,7 +76,7 @@ impl Worker<'_> {
         if let (Some(path), true, None) = (path, claimed, &fact) {
             self.tree.claims().withdraw(&self.kit.name, self.tree.agent.show(&path));
         }
-        self.record(call, answer, fact)
+        self.record(answer, fact)
     }
 
     /// Returns whether the claim is new.
@@ -100,17 +96,15 @@ impl Worker<'_> {
         let (tools, cancel) = (self.kit.tools.clone(), self.tree.tools.clone());
         let (tool, arguments) = (call.tool.clone(), arguments.clone());
         match tokio::task::spawn_blocking(move || tools.call(&tool, arguments, &cancel)).await {
-            Ok(answer) => (Answer::new(answer.pending), answer.fact),
+            Ok(answer) => (Answer { pending: answer.pending, activity: answer.activity }, answer.fact),
             Err(panic) => (self.say(&format!("error: the tool failed: {panic}")), None),
         }
     }
 
-    fn record(&mut self, call: &Call, mut answer: Answer, fact: Option<Fact>) -> Answer {
-        answer.activity = source(call).map_or(Activity::Other, Activity::Read);
+    fn record(&mut self, answer: Answer, fact: Option<Fact>) -> Answer {
         match fact {
             Some(Fact::Changed { path }) => {
                 self.deeds.files.insert(self.tree.agent.show(&path));
-                answer.activity = Activity::Changed;
             }
             Some(Fact::Ran { command, exit_code, .. }) => {
                 let end = exit_code.map_or("left running".to_owned(), |code| format!("exit {code}"));
@@ -119,24 +113,5 @@ impl Worker<'_> {
             _ => {}
         }
         answer
-    }
-}
-
-/// What a call reads, named so that pages of one thing agree and different questions do not.
-fn source(call: &Call) -> Option<String> {
-    match call.tool.as_str() {
-        "read" | "recall" | "search" | "list" => {
-            let mut arguments = call.arguments.as_ref()?.as_object()?.clone();
-            arguments.retain(|name, _| !matches!(name.as_str(), "lines" | "bytes" | "max_output_tokens"));
-            arguments.sort_keys();
-            Some(format!("{} {}", call.tool, Value::Object(arguments)))
-        }
-        "exec" => {
-            let command =
-                call.text("cmd").filter(|command| PAGERS.iter().any(|pager| command.starts_with(pager)))?;
-            let is_range = |word: &&str| word.chars().all(|c| c.is_ascii_digit() || "'\",+-p".contains(c));
-            Some(command.split(' ').filter(|word| !is_range(word)).collect())
-        }
-        _ => None,
     }
 }

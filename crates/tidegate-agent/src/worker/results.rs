@@ -8,7 +8,7 @@ use crate::{Cut, Event};
 
 /// A result that has not been admitted yet.
 pub(super) struct Answer {
-    pending: Pending,
+    pub pending: Pending,
     pub activity: Activity,
 }
 

@@ -37,6 +37,10 @@ pub trait Admit {
     /// Renders it within `allowance`, and says what it took. A tiny allowance may be passed by as much as
     /// the notes and the shortest truthful notice need.
     fn admit(self, allowance: Tokens) -> (Self::Admitted, Tokens);
+    /// What the call behind it did, if that is known.
+    fn activity(&self) -> Activity {
+        Activity::Other
+    }
 }
 
 /// What a provider billed for one request.
@@ -290,10 +294,13 @@ impl Ledger {
     /// Renders one turn's results, in order, at sizes that the turn, the budget and the window allow. A
     /// warning that is due rides on the largest.
     pub fn admit<R: Admit>(&mut self, results: impl IntoIterator<Item = R>) -> Vec<R::Admitted> {
-        self.admit_with(results.into_iter().map(|result| (result, Activity::Other)))
+        self.admit_with(results.into_iter().map(|result| {
+            let activity = result.activity();
+            (result, activity)
+        }))
     }
 
-    /// As [`Ledger::admit`], and tells an agent that keeps reading one thing what that has cost.
+    /// As [`Ledger::admit`], given what each call did. An agent that keeps reading one thing is told the cost.
     pub fn admit_with<R: Admit>(
         &mut self,
         results: impl IntoIterator<Item = (R, Activity)>,

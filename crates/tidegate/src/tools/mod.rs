@@ -32,6 +32,7 @@ mod recall;
 mod rewrite;
 mod roots;
 mod search;
+mod source;
 mod spread;
 mod text;
 mod toolbox;

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::definition::{Access, Allow, CAP, Definition, Entry};
 use super::error::{ToolError, quoted};
 use super::jobs::Jobs;
-use super::{Roots, edit, exec, list, read, recall, search, write};
-use crate::{Bounded, Cancel, Draw, Gate, Limits, Pending, RecallBy, Settings, Tokens};
+use super::{Roots, edit, exec, list, read, recall, search, source, write};
+use crate::{Activity, Admit, Bounded, Cancel, Draw, Gate, Limits, Pending, RecallBy, Settings, Tokens};
 
 const TOOLS: [Entry; 8] = [
     Entry::of::<read::Read>(),
@@ -47,6 +47,28 @@ pub struct Answer {
     pub is_error: bool,
     /// What it did, if that is worth keeping track of.
     pub fact: Option<Fact>,
+    /// What it read or changed, by which a ledger notices an agent that only pages.
+    pub activity: Activity,
+}
+
+impl Admit for Answer {
+    type Admitted = Bounded;
+
+    fn wanted(&self) -> Tokens {
+        self.pending.wanted()
+    }
+
+    fn note(&mut self, note: &str) {
+        self.pending.note(note);
+    }
+
+    fn admit(self, allowance: Tokens) -> (Bounded, Tokens) {
+        self.pending.admit(allowance)
+    }
+
+    fn activity(&self) -> Activity {
+        self.activity.clone()
+    }
 }
 
 impl Answer {
@@ -166,8 +188,20 @@ impl Toolbox {
 
     /// Runs a tool. Whatever goes wrong is an answer too, which tells the model what to do instead.
     pub fn call(&self, name: &str, arguments: Value, cancel: &Cancel) -> Answer {
+        self.answer(name, split(arguments), cancel)
+    }
+
+    /// The same, for arguments that a provider sends as JSON text.
+    pub fn call_json(&self, name: &str, arguments: &str, cancel: &Cancel) -> Answer {
+        let parsed =
+            if arguments.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(arguments) };
+        let invalid = |error| ToolError::new(format!("the arguments are not valid JSON: {error}"));
+        self.answer(name, parsed.map_err(invalid).and_then(split), cancel)
+    }
+
+    fn answer(&self, name: &str, request: Result<Request, ToolError>, cancel: &Cancel) -> Answer {
         let mut limits = self.limits(name).clone();
-        let request = split(arguments);
+        let source = request.as_ref().ok().and_then(|(arguments, _)| source::of(name, arguments));
         limits.max_output_tokens = limits.granted(request.as_ref().ok().and_then(|(_, asked)| *asked));
         let gate = &self.gate.with_limits(limits);
         let context = Context { gate, roots: &self.roots, hidden: &self.hidden, jobs: &self.jobs, cancel };
@@ -177,7 +211,11 @@ impl Toolbox {
         });
         let Reply { pending, is_error, fact } = reply
             .unwrap_or_else(|error| Reply { is_error: true, ..context.say(format!("error: {error}\n")) });
-        Answer { pending, is_error, fact }
+        let activity = match fact {
+            Some(Fact::Changed { .. }) => Activity::Changed,
+            _ => source.map_or(Activity::Other, Activity::Read),
+        };
+        Answer { pending, is_error, fact, activity }
     }
 
     /// Stops every command that these tools started and that still runs, and waits until they have ended.
@@ -205,7 +243,9 @@ impl Toolbox {
 }
 
 /// A tool's own arguments, and the cap that the model asked for.
-fn split(arguments: Value) -> Result<(Map<String, Value>, Option<Tokens>), ToolError> {
+type Request = (Map<String, Value>, Option<Tokens>);
+
+fn split(arguments: Value) -> Result<Request, ToolError> {
     let mut arguments = match arguments {
         Value::Object(arguments) => arguments,
         Value::Null => Map::new(),

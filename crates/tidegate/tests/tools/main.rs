@@ -1,5 +1,6 @@
 //! The tools, called as a harness calls them, on real files and processes.
 
+mod admitting;
 mod changing;
 mod commands;
 mod definitions;
