@@ -52,6 +52,10 @@ enum Action {
     Purge(commands::store::Purge),
     /// Show the limits in force, and where each comes from
     Limits(commands::limits::Show),
+    /// Print the completion script of a shell
+    Completions(commands::manual::Completions),
+    /// Print the man page, or write the pages of all subcommands
+    Man(commands::manual::Man),
 }
 
 impl Action {
@@ -72,8 +76,15 @@ impl Action {
             Self::Saved(saved) => saved.execute(context),
             Self::Purge(purge) => purge.execute(context),
             Self::Limits(show) => show.execute(context),
+            Self::Completions(completions) => completions.execute(command()),
+            Self::Man(man) => man.execute(command()),
         }
     }
+}
+
+/// The command line with every flag.
+fn command() -> clap::Command {
+    Cli::command().args(context::limit_flags(|_| true))
 }
 
 /// `run` keeps the low codes for its command.
@@ -92,9 +103,7 @@ fn main() -> ExitCode {
         })
     };
     let quickly = Cli::command().args(context::limit_flags(given)).try_get_matches_from(&words);
-    let matches = match quickly
-        .or_else(|_| Cli::command().args(context::limit_flags(|_| true)).try_get_matches_from(&words))
-    {
+    let matches = match quickly.or_else(|_| command().try_get_matches_from(&words)) {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() && words.get(1).is_some_and(|first| first == "run") => {
             let _ = error.print();

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod cap;
 pub mod hosts;
 pub mod limits;
+pub mod manual;
 pub mod mcp;
 pub mod proxy;
 pub mod recall;

@@ -1,0 +1,161 @@
+//! Limits and a store, and the calls that need nothing else.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+use tidegate::{Limits, RecallBy, Room, Selector, Settings, Store, Tokenizer, Tokens};
+
+use crate::results::{Bounded, Pending};
+use crate::{errors, text};
+
+/// The user's settings, with the caller's keyword arguments on top as flags would be.
+#[pyclass(frozen, module = "tidegate._native")]
+#[derive(Clone)]
+pub struct Gate {
+    base: tidegate::Gate,
+    settings: Settings,
+    counter: Option<Tokenizer>,
+}
+
+impl Gate {
+    /// The gate of one tool, or the general one.
+    pub fn of(&self, tool: Option<&str>) -> tidegate::Gate {
+        self.base.with_limits(self.limits_of(tool))
+    }
+
+    pub fn limits_of(&self, tool: Option<&str>) -> Limits {
+        let mut limits = self.settings.limits(Limits::default(), tool);
+        limits.tokenizer = self.counter.clone().unwrap_or(limits.tokenizer);
+        limits
+    }
+}
+
+/// A tokenizer that calls a Python function. If that fails, each byte counts as a token, which errs high.
+fn counter(count: Py<PyAny>) -> Tokenizer {
+    Tokenizer::Custom(Arc::new(move |text: &str| {
+        let counted = Python::try_attach(|py| {
+            let counted = count.bind(py).call1((text,)).and_then(|tokens| tokens.extract::<u64>());
+            counted.map_err(|error| error.write_unraisable(py, Some(count.bind(py)))).ok()
+        });
+        Tokens(counted.flatten().unwrap_or(text.len() as u64))
+    }))
+}
+
+/// `grep`, `context`, `lines`, `bytes`, `tail` and `pointer`.
+type Selectors = (Option<String>, usize, Option<String>, Option<String>, Option<u64>, Option<String>);
+
+fn selector((grep, context, lines, bytes, tail, pointer): Selectors) -> Selector {
+    Selector { grep, context, lines, bytes, tail, pointer }
+}
+
+#[pymethods]
+impl Gate {
+    #[new]
+    fn new(store: Option<PathBuf>) -> PyResult<Self> {
+        let base = tidegate::Gate::default().with_store(store.map_or_else(Store::default, Store::at));
+        Ok(Self { base, settings: Settings::load().map_err(errors::settings)?, counter: None })
+    }
+
+    fn with_limits(&self, limits: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let mut gate = self.clone();
+        for (name, value) in limits.iter().filter(|(_, value)| !value.is_none()) {
+            let name = name.cast::<PyString>()?.to_str()?;
+            if name == "tokenizer" {
+                gate.counter = value.is_callable().then(|| counter(value.clone().unbind()));
+                if gate.counter.is_some() {
+                    continue;
+                }
+            }
+            let value = match value.getattr_opt(pyo3::intern!(value.py(), "total_seconds"))? {
+                Some(seconds) => seconds.call0()?,
+                None => value,
+            };
+            gate.settings.set(name, &value.str()?.to_string_lossy(), "argument").map_err(errors::settings)?;
+        }
+        Ok(gate)
+    }
+
+    fn with_recall_tool(&self, name: String) -> Self {
+        Self { base: self.base.recall_by(RecallBy::Tool(name)), ..self.clone() }
+    }
+
+    #[getter]
+    pub fn recall_tool(&self) -> Option<&str> {
+        match self.base.recalls_by() {
+            RecallBy::Tool(name) => Some(name),
+            RecallBy::Command(_) => None,
+        }
+    }
+
+    fn limits(&self) -> Vec<(&'static str, String)> {
+        let limits = self.limits_of(None);
+        Limits::ALL.iter().map(|limit| (limit.name, limit.value(&limits))).collect()
+    }
+
+    fn fits(&self, py: Python<'_>, tool: &str, text: &Bound<'_, PyString>) -> PyResult<bool> {
+        let limits = self.limits_of(Some(tool));
+        if text.len()? > limits.max_output_bytes.as_usize() {
+            return Ok(false);
+        }
+        let text = text.to_string_lossy();
+        let fits = || Room::of(&limits).fits(&text);
+        Ok(if text.len() < text::BRIEF { fits() } else { py.detach(fits) })
+    }
+
+    /// The result of a brief `str` or `bytes` in one call, and `None` for anything else.
+    fn cap_brief(&self, tool: &str, output: &Bound<'_, PyAny>) -> Option<Bounded> {
+        text::brief(output).map(|bytes| Bounded(self.of(Some(tool)).cap(bytes)))
+    }
+
+    fn record(&self, tool: &str) -> Recorder {
+        Recorder(Some(self.of(Some(tool)).record()))
+    }
+
+    fn recall(&self, py: Python<'_>, id: &str, selectors: Selectors) -> PyResult<Bounded> {
+        let recall = || self.of(Some("recall")).recall(id, &selector(selectors)).map(|found| found.bounded());
+        py.detach(recall).map(Bounded).map_err(errors::recall)
+    }
+
+    fn recall_raw<'py>(
+        &self,
+        py: Python<'py>,
+        id: &str,
+        selectors: Selectors,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let mut raw = Vec::new();
+        py.detach(|| self.of(Some("recall")).recall_raw(id, &selector(selectors), &mut raw))
+            .map_err(errors::recall)?;
+        Ok(PyBytes::new(py, &raw))
+    }
+}
+
+/// Takes in a stream of any length in fixed memory.
+#[pyclass(module = "tidegate")]
+pub struct Recorder(Option<tidegate::Recorder>);
+
+fn finished() -> PyErr {
+    PyValueError::new_err("this recorder is finished")
+}
+
+#[pymethods]
+impl Recorder {
+    /// Takes the next piece, a `str` or `bytes`, and returns its length.
+    fn write(&mut self, data: &Bound<'_, PyAny>) -> PyResult<usize> {
+        let recorder = self.0.as_mut().ok_or_else(finished)?;
+        match text::brief(data) {
+            Some(bytes) => recorder.push(bytes),
+            None => text::feed(data, |bytes| recorder.push(bytes))?,
+        }
+        data.len()
+    }
+
+    /// Ends the stream. The exit code of the program that wrote it is a hint for choosing lines.
+    #[pyo3(signature = (exit_code=None))]
+    fn finish(&mut self, py: Python<'_>, exit_code: Option<i32>) -> PyResult<Pending> {
+        let recorder = self.0.take().ok_or_else(finished)?;
+        Ok(Pending::new(py.detach(|| recorder.finish_with(exit_code)), tidegate::Activity::Other))
+    }
+}

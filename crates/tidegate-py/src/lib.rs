@@ -1,0 +1,32 @@
+//! `tidegate._native`: the `tidegate` crate as Python objects. The package in `python/` is its public face.
+//!
+//! Work that can take long runs detached from the interpreter, and no lock is waited for while attached.
+#![cfg(feature = "python")]
+
+mod errors;
+mod gate;
+mod interrupt;
+mod ledger;
+mod results;
+mod run;
+mod text;
+mod tools;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::gate::{Gate, Recorder};
+    #[pymodule_export]
+    use crate::interrupt::Cancel;
+    #[pymodule_export]
+    use crate::ledger::{Ledger, Turn};
+    #[pymodule_export]
+    use crate::results::{Answer, Bounded, Cut, Pending};
+    #[pymodule_export]
+    use crate::run::{Ran, run};
+    #[pymodule_export]
+    use crate::tools::Toolbox;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,57 @@
+//! The bounded tools. Arguments and definitions cross as JSON.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use tidegate::tools::{self, Roots};
+
+use crate::errors;
+use crate::gate::Gate;
+use crate::interrupt::{Cancel, interruptible};
+use crate::results::Answer;
+
+#[pyclass(frozen, module = "tidegate._native")]
+pub struct Toolbox(tools::Toolbox);
+
+#[pymethods]
+impl Toolbox {
+    #[new]
+    fn new(
+        gate: &Gate,
+        root: PathBuf,
+        more: Vec<PathBuf>,
+        allow: &str,
+        hide: Vec<OsString>,
+    ) -> PyResult<Self> {
+        let roots = Roots::new(root).and_then(|roots| more.iter().try_fold(roots, Roots::and));
+        let mut tools = tools::Toolbox::new(gate.of(None), roots.map_err(errors::settings)?)
+            .allow(allow.parse().map_err(errors::settings)?)
+            .hide_env(hide);
+        if let Some(name) = gate.recall_tool() {
+            tools = tools.recall_by(tidegate::RecallBy::Tool(name.to_owned()));
+        }
+        Ok(Self(
+            tools::Toolbox::names().fold(tools, |tools, name| tools.limit(name, gate.limits_of(Some(name)))),
+        ))
+    }
+
+    fn definitions(&self) -> String {
+        serde_json::json!(self.0.definitions()).to_string()
+    }
+
+    fn call<'py>(
+        &self,
+        name: &Bound<'py, PyString>,
+        arguments: &Bound<'py, PyString>,
+        cancel: Option<&Cancel>,
+    ) -> PyResult<Bound<'py, Answer>> {
+        let (py, name, arguments) = (name.py(), name.to_string_lossy(), arguments.to_string_lossy());
+        Answer::new(py, interruptible(py, cancel, |cancel| self.0.call_json(&name, &arguments, cancel))?)
+    }
+
+    fn end_jobs(&self, py: Python<'_>) {
+        py.detach(|| self.0.end_jobs());
+    }
+}
