@@ -7,6 +7,7 @@ mod gate;
 mod hosts;
 mod inputs;
 mod proxy;
+mod python;
 mod tools;
 mod workers;
 
@@ -26,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("shim", hosts::shim),
     ("turn", workers::turn),
     ("children", workers::children),
+    ("python", python::cap),
 ];
 
 fn main() {

@@ -1,0 +1,166 @@
+"""`@bounded`: the gate around a tool function."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import inspect
+import io
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from . import _native
+from ._errors import ToolError
+from ._gate import READ_SIZE, Gate, Limit, Output, Piece, default_gate, feed
+from ._native import Answer, Bounded
+from ._tools import RECALL
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Decorator(Protocol):
+    """What `bounded(...)` returns."""
+
+    @overload
+    def __call__(
+        self, function: Callable[P, Awaitable[T]], /
+    ) -> Callable[P, Coroutine[Any, Any, T | str]]: ...
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> Callable[P, T | str]: ...
+
+
+@overload
+def bounded(function: Callable[P, Awaitable[T]], /) -> Callable[P, Coroutine[Any, Any, T | str]]: ...
+@overload
+def bounded(function: Callable[P, T], /) -> Callable[P, T | str]: ...
+@overload
+def bounded(*, gate: Gate | None = None, **limits: Limit) -> Decorator: ...
+def bounded(
+    function: Callable[..., Any] | None = None, /, *, gate: Gate | None = None, **limits: Limit
+) -> Any:
+    """Bounds what a sync or async tool function returns or raises. Its signature and docstring stay.
+
+    Text, bytes, an open file and a generator become a bounded `str`. Any other value is left alone if it
+    fits, and otherwise as bounded JSON text. Notices name the tool that `recall_tool` makes.
+
+    Use it bare, or with a gate or limits: `@bounded(max_output_tokens=2000)`.
+    """
+    if limits:
+        # A senseless limit is reported where it is written.
+        (gate or Gate()).with_limits(**limits)
+    if function is None:
+        return functools.partial(bounded, gate=gate, **limits)
+    if not callable(function):
+        raise TypeError(
+            "bounded takes a function; give limits by name, as in bounded(max_output_tokens=2000)"
+        )
+    bounder = Bounder(getattr(function, "__name__", type(function).__name__), gate, limits)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with bounder.errors():
+            value = function(*args, **kwargs)
+            if not isinstance(value, Awaitable | AsyncIterator):
+                return bounder.result(value)
+        return bounder.awaited(value)
+
+    @functools.wraps(function)
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with bounder.errors():
+            value = function(*args, **kwargs)
+        return await bounder.awaited(value)
+
+    forms = (function, type(function).__call__)
+    is_async = any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in forms)
+    return call_async if is_async else call
+
+
+@dataclasses.dataclass
+class Bounder:
+    """Bounds the results of one tool."""
+
+    tool: str
+    gate: Gate | None
+    limits: dict[str, Limit]
+
+    @functools.cached_property
+    def native(self) -> _native.Gate:
+        """Made at the first call, so that importing a module of tools does not settle the default gate."""
+        native = (self.gate or default_gate())._with(self.limits)
+        return native.with_recall_tool(native.recall_tool or RECALL)
+
+    def text(self, output: Output) -> str:
+        result = self.native.cap_brief(self.tool, output)
+        if result is None:
+            recorder = self.native.record(self.tool)
+            feed(recorder, output)
+            result = recorder.finish().render()
+        return result.text
+
+    def result(self, value: Any) -> Any:
+        if isinstance(value, Piece | io.IOBase):
+            return self.text(value)
+        if isinstance(value, Iterator):
+            return self.text(map(_piece, value))
+        if isinstance(value, Bounded | Answer):
+            return self.text(value.text)
+        # Frameworks send a value as its JSON or as its `str`, so both must fit.
+        document = _json(value)
+        fits = self.native.fits(self.tool, document) and self.native.fits(self.tool, str(value))
+        return value if fits else self.text(document)
+
+    async def awaited(self, value: Any) -> Any:
+        with self.errors():
+            if inspect.isawaitable(value):
+                value = await value
+            if isinstance(value, AsyncIterator):
+                recorder = self.native.record(self.tool)
+                async for item in value:
+                    feed(recorder, _piece(item))
+                return recorder.finish().render().text
+            if isinstance(value, str | bytes) and len(value) > READ_SIZE:
+                return await asyncio.to_thread(self.text, value)
+            return self.result(value)
+
+    @contextlib.contextmanager
+    def errors(self) -> Iterator[None]:
+        """Bounds an exception's message, which frameworks show to the model, and keeps its type if it can."""
+        try:
+            yield
+        except Exception as error:
+            message = str(error)
+            if self.native.fits(self.tool, message):
+                raise
+            text = self.text(message)
+            if error.args == (message,):
+                error.args = (text,)
+            copies = [name for name, held in vars(error).items() if isinstance(held, str) and held == message]
+            vars(error).update(dict.fromkeys(copies, text))
+            if str(error) != text:
+                raise ToolError(text) from error
+            raise
+
+
+def _piece(item: object) -> Piece:
+    return item if isinstance(item, Piece) else _json(item) + "\n"
+
+
+def _json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=_plain)
+    except (TypeError, ValueError):  # keys that JSON lacks, or a cycle
+        return str(value)
+
+
+def _plain(value: Any) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, set | frozenset) else str(value)
