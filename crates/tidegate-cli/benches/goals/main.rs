@@ -3,11 +3,14 @@
 //! `cargo bench -p tidegate-cli` runs them all; `cargo bench -p tidegate-cli -- NAME...` runs some.
 
 mod bench;
+mod floods;
 mod gate;
 mod hosts;
 mod inputs;
+mod peers;
 mod proxy;
 mod python;
+mod store;
 mod tools;
 mod workers;
 
@@ -19,6 +22,11 @@ const GROUPS: &[Group] = &[
     ("start", gate::start),
     ("gigabyte", gate::gigabyte),
     ("anything", gate::anything),
+    ("doors", floods::doors),
+    ("drips", floods::drips),
+    ("recall", store::recall),
+    ("full-store", store::full),
+    ("peers", peers::compare),
     ("mcp", tools::mcp),
     ("search", tools::search),
     ("read", tools::read),

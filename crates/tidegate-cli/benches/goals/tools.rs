@@ -1,7 +1,7 @@
 //! The tools, on the command line and over MCP.
 
 #[path = "../../tests/tools/session.rs"]
-mod session;
+pub mod session;
 
 use std::path::PathBuf;
 

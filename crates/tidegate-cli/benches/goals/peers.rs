@@ -1,0 +1,82 @@
+//! Other tools that shorten a command's output. docs/performance.md says how to install them.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, figure, medians, ms, succeed};
+use crate::inputs;
+use crate::tools::session::Session;
+
+const HEADROOM: &str = "import sys; from headroom.transforms.log_compressor import LogCompressor as C; print(C().compress(open('input').read()).compressed)";
+
+/// Without a network, as these are other people's programs. We pay for that step too.
+fn offline(bench: &Bench, program: &Path, args: &[&str]) -> Command {
+    let mut command = bench.command("unshare");
+    command.arg("-rn").arg(program).args(args).stderr(Stdio::null());
+    command
+}
+
+pub fn compare(bench: &Bench) {
+    let Some(peers) = std::env::var_os("TIDEGATE_BENCH_PEERS").map(PathBuf::from) else {
+        return println!("not measured: set TIDEGATE_BENCH_PEERS to the folder that holds the peers");
+    };
+    inputs::write(&bench.folder().join("input"), 20_000_000, "", inputs::plain);
+    let rtk = peers.join("venv/bin/rtk");
+    let wrappers =
+        [("tidegate run", &bench.binary, "run"), ("rtk test", &rtk, "test"), ("rtk err", &rtk, "err")];
+    let mut bare = offline(bench, Path::new("/bin/echo"), &["hi"]);
+    for (name, program, verb) in wrappers {
+        let mut small = offline(bench, program, &[verb, "/bin/echo", "hi"]);
+        let [bare, small] =
+            medians(100, || (), |which| succeed(if which == 0 { &mut bare } else { &mut small }));
+        figure(&format!("{name}: added to /bin/echo"), ms(small) - ms(bare), "ms");
+        let [large] =
+            medians(3, || (), |_| succeed(&mut offline(bench, program, &[verb, "/bin/cat", "input"])));
+        figure("  20 MB of log", ms(large), "ms");
+    }
+    let [headroom] = medians(
+        1,
+        || (),
+        |_| succeed(&mut offline(bench, &peers.join("venv/bin/python"), &["-c", HEADROOM])),
+    );
+    figure("headroom's log compressor: 20 MB of log", ms(headroom), "ms");
+
+    type Call = fn(&str) -> Value;
+    let node = |name: &str| offline(bench, &peers.join("node_modules/.bin").join(name), &[]);
+    let servers: [(&str, Command, Call); 3] = [
+        (
+            "tidegate mcp",
+            offline(bench, &bench.binary, &["mcp", "--allow", "exec"]),
+            |text| json!({"name": "exec", "arguments": {"cmd": text}}),
+        ),
+        (
+            "context-mode",
+            node("context-mode"),
+            |text| json!({"name": "ctx_execute", "arguments": {"language": "shell", "code": text}}),
+        ),
+        (
+            "desktop-commander",
+            node("desktop-commander"),
+            |text| json!({"name": "start_process", "arguments": {"command": text, "timeout_ms": 60_000}}),
+        ),
+    ];
+    for (name, server, call) in servers {
+        let mut session = Session::open(server, "bench", "2025-11-25").0;
+        let mut ask = |text: &str| {
+            let id = session.ask("tools/call", call(text));
+            let answer = std::iter::repeat_with(|| session.next()).find(|answer| answer["id"] == id).unwrap();
+            assert!(
+                answer["result"]["content"].is_array() && answer["result"]["isError"] != true,
+                "{answer}"
+            );
+        };
+        let [small] = medians(21, || (), |_| ask("echo hi"));
+        figure(&format!("{name}: a call of `echo hi`"), ms(small), "ms");
+        let [large] =
+            medians(1, || (), |_| ask(&format!("cat '{}'", bench.folder().join("input").display())));
+        figure("  20 MB of log", ms(large), "ms");
+        session.server.kill().unwrap();
+    }
+}
