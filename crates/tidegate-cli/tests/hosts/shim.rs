@@ -224,6 +224,17 @@ fn claude_codes_sandbox_folder_stands_in_for_the_store() {
 }
 
 #[test]
+fn on_codex_a_background_job_ends_with_its_command_as_without_us() {
+    let machine = Machine::with("codex");
+    assert!(machine.command("mkfifo").arg("alive").status().unwrap().success());
+    let mut shim = machine.shell("codex", "exec 3>alive; sleep 100 &").spawn().unwrap();
+    let mut alive = File::open(machine.path("project/alive")).unwrap();
+    assert!(shim.wait().unwrap().success());
+    let job = std::thread::spawn(move || std::io::copy(&mut alive, &mut std::io::sink()));
+    wait_until("the job is gone", || job.is_finished());
+}
+
+#[test]
 fn codex_gets_the_same_bytes_and_its_profile_runs_once() {
     let machine = Machine::with("codex");
     machine.write(".bash_profile", "echo profile >> runs; greet() { echo \"hello $1\"; }");

@@ -20,8 +20,10 @@ use crate::Host;
 pub(super) const FOLDER: &str = "conversations";
 pub(super) const EXTENSION: &str = "jsonl";
 const VERSION: u32 = 1;
-/// How far back pacing looks: some thousand calls.
-const RECENT_BYTES: u64 = 512 << 10;
+/// How far back pacing looks: some hundred calls.
+const RECENT_BYTES: u64 = 256 << 10;
+/// The entries that are searched for the start of a call.
+const RECENT_ENTRIES: usize = 256;
 /// A stopped process that holds the lock must not hang an agent; after this the others go on without it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -175,8 +177,8 @@ impl Journal {
 
     /// The agent that last began a call with which `text` starts; else the main agent.
     pub(crate) fn agent_of(&self, text: &str) -> String {
-        let began = |entry: &Entry| matches!(entry.event, Event::Call { mark: Some(mark) } if mark == Mark::of_start(text, mark.0));
-        self.backwards().find(began).map(|entry| entry.agent).unwrap_or_default()
+        let began = |entry: &Entry| matches!(entry.event, Event::Call { mark: Some(mark) } if mark.0 > 0 && mark == Mark::of_start(text, mark.0));
+        self.backwards().take(RECENT_ENTRIES).find(began).map(|entry| entry.agent).unwrap_or_default()
     }
 
     /// The size and the saved id of what the shim let through for a call.

@@ -20,7 +20,7 @@ const RESULT_PARTS: u64 = 6;
 
 /// What is kept free in a result that the warning may join.
 const WARNING: Tokens = Tokens(60);
-/// Output up to this size fits the least allowance in any tokenizer, so no transcript is read for it.
+/// Output up to this size fits the least allowance in any tokenizer, so nothing is looked up for it.
 const SMALL_BYTES: u64 = LEAST.0 / 3;
 /// Claude Code writes its transcript some 100 ms late. Output of this size is worth the wait.
 const WAIT_ABOVE_BYTES: u64 = 8 << 10;
@@ -116,8 +116,11 @@ impl Turn {
 
     /// The turn as it bears on output of this size. The reply may have been written since the hook ran.
     pub(crate) fn for_output(journal: &Journal, agent: &str, host: Host, bytes: u64) -> Self {
+        if bytes <= SMALL_BYTES {
+            return Self::default();
+        }
         let mut turn = Self::of(journal, agent);
-        let Some(path) = turn.transcript.clone().filter(|_| bytes > SMALL_BYTES) else { return turn };
+        let Some(path) = turn.transcript.clone() else { return turn };
         let (start, waits) = (Instant::now(), host == Host::Claude && bytes > WAIT_ABOVE_BYTES);
         while !Reply::last(host, &path).is_some_and(|reply| turn.learn(reply))
             && waits

@@ -11,9 +11,10 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use tidegate::{
-    Bounded, Bytes, Cancel, Command, Gate, Limits, Outcome, Pending, Room, Running, Setting, Stdin,
-    Tokenizer, Tokens, count_newlines,
+    Bounded, Bytes, Cancel, Command, Gate, Limits, Outcome, Pending, Room, Setting, Stdin, Tokenizer, Tokens,
+    Watcher, count_newlines,
 };
 
 use crate::conversation::{Allowance, Event, Journal, Tally, Turn};
@@ -135,8 +136,23 @@ impl Call {
         Some(Self { host, text: text.into_owned(), command, gate, session })
     }
 
-    fn start(command: &Command, limits: &Limits) -> Option<(Running, Cancel)> {
-        Cancel::on_signals().ok().and_then(|cancel| Some((command.spawn(limits).ok()?, cancel)))
+    /// Runs the command to its end; nothing if it could not be started. What it leaves behind is in its own
+    /// process group, not in ours, so we do to that group what the host would have.
+    fn run(&self, command: &Command, limits: &Limits, watcher: &mut impl Watcher) -> Option<Outcome> {
+        let cancel = Cancel::on_signals().ok()?;
+        let running = command.spawn(limits).ok()?;
+        let group = running.pid();
+        let outcome = running.supervise(&cancel, watcher);
+        match self.host {
+            _ if outcome.survivors.is_empty() => (),
+            Host::Gemini => drop(stand_in_for(group)),
+            Host::Codex => {
+                let _ = Pid::from_raw(group as i32).map(|group| kill_process_group(group, Signal::KILL));
+                return Some(Outcome { survivors: Vec::new(), output_left_open: false, ..outcome });
+            }
+            _ => (),
+        }
+        Some(outcome)
     }
 
     fn journal(&self) -> Journal {
@@ -165,13 +181,8 @@ impl Call {
             let room = self.allowance(&journal, &self.agent(&journal), u64::MAX).whole;
             command = command.env(RECALL_ROOM, room.0.to_string());
         }
-        let (running, cancel) = Self::start(&command, self.gate.limits())?;
         let mut live = Live::new(&self.gate, io::stdout()).pulsing(self.host == Host::Gemini);
-        let group = running.pid();
-        let outcome = running.supervise(&cancel, &mut live);
-        if self.host == Host::Gemini && !outcome.survivors.is_empty() {
-            let _ = stand_in_for(group);
-        }
+        let outcome = self.run(&command, self.gate.limits(), &mut live)?;
         // The command has run, so its code stands whatever becomes of its output.
         let _ = catch_unwind(AssertUnwindSafe(|| self.finish(live, &outcome)));
         Some(outcome.exit_code)

@@ -38,9 +38,9 @@ fn streams_are_one() -> bool {
 pub(super) fn pass(call: &Call) -> Option<i32> {
     let command = if streams_are_one() { call.command.clone().merge() } else { call.command.clone() };
     let limits = Limits { max_command_bytes: Bytes(u64::MAX), ..call.gate.limits().clone() };
-    let (running, cancel) = Call::start(&command, &limits)?;
+
     let mut relay = Relay(call.gate.record());
-    let outcome = running.supervise(&cancel, &mut relay);
+    let outcome = call.run(&command, &limits, &mut relay)?;
     let total = relay.0.total();
     let saved = (total > SAVE_ABOVE).then(|| relay.0.finish().save(Stream::Stdout));
     let id = saved.and_then(|saved| saved.id().map(str::to_owned));
