@@ -231,7 +231,7 @@ impl Setup<'_> {
                 ));
             }
             Host::Codex => {
-                if self.setting(&["hooks", "state"]).is_none() {
+                if self.codex_trust().is_none() {
                     found.push(Finding::Caution(
                         "Codex skips hooks, and so our notices, until you trust them with /hooks".to_owned(),
                     ));

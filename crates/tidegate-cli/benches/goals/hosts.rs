@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 
 use crate::bench::{Bench, figure, goal, medians, ms, succeed};
+use crate::inputs;
 
 pub fn shim(bench: &Bench) {
     let script =
@@ -45,5 +46,18 @@ pub fn shim(bench: &Bench) {
         );
         goal(&format!("{host}: added to `echo hi` ({:.2} ms)", ms(bare)), ms(shimmed) - ms(bare), 4.0, "ms");
         figure("  one call of the hook", ms(hook), "ms");
+    }
+
+    for size in [30_000, 2_000_000, 200_000_000] {
+        inputs::write(&bench.folder().join("input"), size, "", inputs::plain);
+        let texts = ["$TIDEGATE run -- cat input", ".local/share/tidegate/hosts/pi/bash -c 'cat input'"];
+        let clear = || succeed(&mut bench.shell("rm -rf store"));
+        let [run, shim] = medians(5, clear, |which| succeed(&mut bench.shell(texts[which])));
+        figure(
+            &format!("a log of {} kB through the shim (`run`: {:.1} ms)", size / 1000, ms(run)),
+            ms(shim),
+            "ms",
+        );
+        goal("  memory", bench.peak_mb(texts[1]), 32.0, "MB");
     }
 }

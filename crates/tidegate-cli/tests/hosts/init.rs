@@ -93,6 +93,16 @@ fn a_project_leaves_the_users_settings_alone_and_no_file_after_undo() {
 }
 
 #[test]
+fn undoing_a_project_keeps_the_users_route() {
+    for host in HOSTS {
+        let machine = Machine::with(host);
+        machine.succeed(&["init", host, "--project"]);
+        machine.succeed(&["init", host, "--project", "--undo"]);
+        assert!(machine.succeed(&["init", host]).starts_with("Nothing to change"), "{host}");
+    }
+}
+
+#[test]
 fn someone_elses_setting_and_a_broken_file_are_left_alone() {
     let cases = [
         (
@@ -155,7 +165,13 @@ fn doctor_tries_each_route_and_leaves_nothing() {
         "nothing is saved\nnothing has been recorded\n"
     );
     machine.succeed(&["init", "codex", "--bound-shell"]);
-    assert!(machine.succeed(&["doctor"]).contains("commands in bash"));
+    let trust = format!(
+        "[hooks.state.'{}:post_tool_use:0:0']\ntrusted_hash = 'sha256:0'\n",
+        machine.path(".codex/hooks.json").display()
+    );
+    machine.write(".codex/config.toml", &(machine.read(".codex/config.toml") + &trust));
+    let found = machine.succeed(&["doctor"]);
+    assert!(found.contains("commands in bash") && !found.contains("/hooks"), "{found}");
 
     machine.write("project/.env", "KEY=1");
     machine.write(".config/tidegate/tidegate.toml", "max_tokens = 1");

@@ -193,7 +193,17 @@ impl<'a> Setup<'a> {
     pub fn undo(&self) -> Result<Plan, SetupError> {
         let (route, mut receipts, mut plan) = (self.route(), self.receipts(), Plan::default());
         let kept = receipts.files.len();
-        for file in &route.settings {
+        // A project without a .env of its own uses the user's, whose setting may be the user's route.
+        let user = Setup { scope: Scope::User, ..*self };
+        let shares_env = self.scope == Scope::Project
+            && self.host == Host::Gemini
+            && user.setting(&["hooks", "AfterTool"]).is_some();
+        let is_users = |file: &&Settings| {
+            shares_env
+                && file.format == Format::Dotenv
+                && user.route().settings.iter().any(|own| own.path == file.path)
+        };
+        for file in route.settings.iter().filter(|file| !is_users(file)) {
             let (text, summary) =
                 self.without_us(file, read(&file.path)?, receipts.files.remove(&file.path).as_ref())?;
             if !summary.is_empty() {
@@ -282,6 +292,16 @@ impl<'a> Setup<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// Codex's record that the user has trusted our hook. It is only read: trusting is the user's step.
+    pub(crate) fn codex_trust(&self) -> Option<Value> {
+        let file = self.route().settings.pop()?;
+        let Some(Wish::Hook(event, entry)) = file.wishes.last() else { return None };
+        let list = parse(&file, read(&file.path).ok()?.as_deref()).ok()?.get(&["hooks", event])?;
+        let at = list.as_array()?.iter().position(|other| other == entry)?;
+        let key = format!("{}:post_tool_use:{at}:0", file.path.display());
+        Setup { scope: Scope::User, ..*self }.setting(&["hooks", "state", &key, "trusted_hash"])
     }
 
     /// A value in one of the settings files that we edit.
