@@ -59,6 +59,16 @@ fn claude_code_still_learns_of_a_cd() {
 }
 
 #[test]
+fn a_socket_for_stdin_does_not_make_bash_read_its_rc_file_again() {
+    let machine = Machine::with("claude");
+    machine.write(".bashrc", "echo noise");
+    let (socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
+    let output =
+        machine.shell("claude", "echo hi").stdin(std::os::fd::OwnedFd::from(socket)).output().unwrap();
+    assert_eq!(stdout(&output), "hi\n");
+}
+
+#[test]
 fn servers_hooks_and_inner_shells_pass_untouched() {
     let all = |output: std::process::Output| assert_eq!(stdout(&output).lines().count(), 100_000);
     let machine = Machine::with("claude");
@@ -68,6 +78,10 @@ fn servers_hooks_and_inner_shells_pass_untouched() {
         .arg(": '--- claude-code-env-keys ---' && eval 'seq 100000' && pwd -P >| /dev/null")
         .output()
         .unwrap());
+    machine.write("noisy", "echo noise");
+    let server =
+        shell().arg("echo ok").env("SHELL", "/no/zsh").env("BASH_ENV", machine.path("noisy")).output();
+    assert_eq!(server.unwrap().stdout, b"ok\n");
     machine.write("request", "ping");
     assert_eq!(
         shell().arg("cat").stdin(File::open(machine.path("request")).unwrap()).output().unwrap().stdout,

@@ -35,10 +35,14 @@ pub(super) struct Route {
 /// How every file that is wholly ours says so.
 pub(super) const SIGNATURE: &str = "Written by `tidegate init`";
 
-const CLAUDE_SHELL: &str = r#"# Claude Code passes one word, and has written it for the shell whose snapshot it loads.
+const CLAUDE_SHELL: &str = r#"# Claude Code passes one word. Hooks and MCP servers come this way too, and expect no start-up file.
+case $1 in *"pwd -P >|"* | *claude-code-env-keys*) ;; *) exec "$shell" --norc -p -c "$@" ;; esac
+# A command is written for the shell whose snapshot it loads.
 case ${1:0:300} in source*/snapshot-zsh-*) shell=zsh ;; esac
 case ${CLAUDE_CODE_SHELL:-$SHELL} in */bash | */zsh) shell=${CLAUDE_CODE_SHELL:-$SHELL} ;; esac
-set -- -c "$@""#;
+set -- -c "$@"
+# The shell that started this script has read ~/.bashrc, if that was due.
+case $shell in */bash) set -- --norc "$@" ;; esac"#;
 const OPENCODE_SHELL: &str = r#"case $SHELL in "$0") ;; */bash | */zsh) shell=$SHELL ;; esac"#;
 const GEMINI_SHELL: &str = r#"# One route is enough.
 [ "$BASH_ENV" = "${0%/*}/env.sh" ] && unset BASH_ENV"#;

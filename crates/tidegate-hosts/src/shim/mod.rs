@@ -108,7 +108,7 @@ struct Call {
 
 impl Call {
     fn recognise(host: Host, shell: &OsStr, args: &[OsString]) -> Option<Self> {
-        let [flag, text, ..] = args else { return None };
+        let [flag, text, ..] = args.strip_prefix(&["--norc".into()]).unwrap_or(args) else { return None };
         let text = text.to_string_lossy();
         let is_tool_call = match host {
             Host::Claude => {

@@ -7,6 +7,6 @@ if @IS_TOOL_CALL@; then
             exec 9< <(echo 'exec 9<&-; unset BASH_ENV; shopt -s extglob'; declare -f; shopt -p extglob)
             export BASH_ENV=/dev/fd/9
         fi
-        exec @TIDEGATE@ shim @HOST@ @MODE@ "$BASH" -c "$BASH_EXECUTION_STRING" "$0" "$@"
+        exec @TIDEGATE@ shim @HOST@ @MODE@ "$BASH" --norc -c "$BASH_EXECUTION_STRING" "$0" "$@"
     fi
 fi
