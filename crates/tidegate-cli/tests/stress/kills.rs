@@ -95,3 +95,15 @@ fn a_tree_of_workers_that_is_stopped_at_any_moment_leaves_a_log_and_if_it_can_a_
         wait_until("no process is left", || desk.processes() == 0);
     });
 }
+
+#[test]
+fn a_job_that_is_just_exiting_is_not_said_to_be_running() {
+    let desk = Desk::new();
+    side_by_side(8, |_| {
+        for _ in 0..25 {
+            let mut run =
+                desk.tidegate(&["run", "--json", "--drain", "3min", "-c", "(sleep 0.01; echo late) &"]);
+            assert_eq!(json(finish(run.spawn().unwrap()))["stderr"], "");
+        }
+    });
+}

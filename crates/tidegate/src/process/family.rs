@@ -25,6 +25,8 @@ pub(super) struct Member {
     /// With the pid, this names one process for good.
     pub started: u64,
     pub in_group: bool,
+    /// A process closes its pipes a moment before it is gone.
+    pub exiting: bool,
     pub name: String,
 }
 
@@ -82,9 +84,13 @@ impl Family {
 
     pub(super) fn survivors(&mut self) -> Vec<Survivor> {
         let survivor = |pid: Pid, name: &str| Survivor { pid: pid.as_raw_pid(), name: name.to_owned() };
-        let listed = self
-            .members()
-            .map(|members| members.iter().map(|member| survivor(member.pid, &member.name)).collect());
+        let listed = self.members().map(|members| {
+            members
+                .iter()
+                .filter(|member| !member.exiting)
+                .map(|member| survivor(member.pid, &member.name))
+                .collect()
+        });
         listed.unwrap_or_else(|| {
             self.group_exists().then(|| survivor(self.leader, "process group")).into_iter().collect()
         })

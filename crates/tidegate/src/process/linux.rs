@@ -44,9 +44,11 @@ fn process(pid: Pid, leader: Pid) -> Option<Process> {
     let fields: Vec<&str> = rest.split(' ').collect();
     let number = |at: usize| fields.get(at)?.parse::<i32>().ok();
     let (started, in_group) = (fields.get(19)?.parse().ok()?, number(2)? == leader.as_raw_pid());
-    let member = Member { pid, started, in_group, name: name.to_owned() };
     // A process whose first thread has ended shows as a zombie while its other threads run.
-    let gone = matches!(fields[0], "Z" | "X") && number(17)? <= 1;
+    let last_thread = number(17)? <= 1;
+    let gone = matches!(fields[0], "Z" | "X") && last_thread;
+    let exiting = fields[6].parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0 && last_thread;
+    let member = Member { pid, started, in_group, exiting, name: name.to_owned() };
     (!gone).then_some(Process { member, parent: number(1)?, session: number(3)? })
 }
 
