@@ -185,3 +185,14 @@ fn paging_by_shell_gets_the_hint_and_asking_different_questions_does_not() {
         |request: &Request| Step::call("search", json!({"pattern": format!("stage_{}", request.turn + 1)}));
     assert_eq!(hinted(by_search), None);
 }
+
+#[test]
+fn a_turn_keeps_to_the_max_turn_calls_and_max_turn_tokens_that_were_set() {
+    let limits = Limits { max_turn_calls: 2, max_turn_tokens: Tokens(900), ..Limits::default() };
+    let rig = Rig::once(Api::OpenAiChat, limits, Step::calls("exec", vec![json!({"cmd": "seq 9000"}); 3]));
+    rig.run("Flood.");
+    let results = rig.results();
+    assert_eq!(results[2], "Not run: a turn runs at most 2 calls.");
+    let added: Tokens = results.iter().map(|result| Api::OpenAiChat.tokenizer().count(result)).sum();
+    assert!((Tokens(600)..=Tokens(900)).contains(&added), "{added}");
+}

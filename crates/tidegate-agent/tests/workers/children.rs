@@ -195,3 +195,11 @@ fn the_tree_ends_at_max_depth() {
     assert!(!last.body["tools"].to_string().contains("spawn"));
     assert!(last.last().contains("max_depth") && rig.requests_of("0+++").is_empty(), "{}", last.last());
 }
+
+#[test]
+fn a_max_depth_of_zero_allows_no_child() {
+    let limits = Limits { max_depth: 0, ..Limits::default() };
+    let rig = Rig::once(Api::Gemini, limits, Step::call("spawn", json!({"task": "child"})));
+    rig.run("parent");
+    assert!(rig.results()[0].contains("max_depth") && rig.requests_of("child").is_empty());
+}

@@ -205,6 +205,15 @@ fn media_pass_whole_or_are_saved() {
 }
 
 #[test]
+fn media_keep_to_the_limits_that_were_set() {
+    let mut link = Link::new(&["--max-media-bytes", "1KiB", "--max-image-side", "50"]);
+    for (side, bytes, passes) in [(50, 1024, true), (51, 1024, false), (50, 1025, false)] {
+        let result = json!({"content": [media("image", "image/png", &png(side, bytes))]});
+        assert_eq!(link.call("t", &result) == result, passes, "{side} pixels, {bytes} bytes");
+    }
+}
+
+#[test]
 fn a_tool_has_its_own_limits_or_none_also_when_it_runs_as_a_task() {
     let mut link = Link::new(&["--tool-limit", "git.diff.max_output_tokens=300", "--exempt", "a,whole"]);
     let large = json!({"content": [text(rows(9000))]});

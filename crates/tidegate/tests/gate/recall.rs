@@ -191,3 +191,12 @@ fn what_a_reader_gave_is_bounded_and_can_be_recalled() {
     assert!(result.truncated() && result.text().ends_with("row 99999\n"));
     assert_eq!(recall(&gate.gate, result.id().unwrap(), Selector::lines("50000")), "row 50000\n");
 }
+
+#[test]
+fn a_pointer_past_the_saved_start_blames_the_save_and_not_the_document() {
+    let gate = &scratch(&[("max_saved_bytes", "1KiB")]).gate;
+    let id = save(gate, format!("[{}7]", "5, ".repeat(1000)));
+    assert_eq!(recall(gate, &id, Selector::pointer("/9")), "5\n");
+    let error = gate.recall(&id, &Selector::pointer("/1000")).unwrap_err().to_string();
+    assert!(error.contains("only partly saved"), "{error}");
+}
