@@ -137,6 +137,14 @@ proptest! {
     }
 }
 
+#[test]
+fn an_index_has_no_sign_and_no_leading_zero() {
+    assert_eq!(find("[5, 6]", "/0", 1).unwrap(), "5");
+    for pointer in ["/00", "/01", "/+1"] {
+        assert_eq!(find("[5, 6]", pointer, 1), Err(PointerError::Missing(0)));
+    }
+}
+
 fn file_diff(name: &str, added: usize) -> String {
     let header = format!(
         "diff --git a/{name} b/{name}\nindex 1..2 100644\n--- a/{name}\n+++ b/{name}\n@@ -1,2 +1,{} @@\n",

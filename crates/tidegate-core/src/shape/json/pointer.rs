@@ -39,6 +39,11 @@ struct Walk {
     end: Option<u64>,
 }
 
+/// RFC 6901 allows an index no sign and no leading zero.
+fn index(step: &str) -> Option<u64> {
+    step.parse().ok().filter(|_| step == "0" || !step.starts_with(['0', '+']))
+}
+
 impl Handler for Walk {
     fn begin_key(&mut self) {
         self.key = (self.depth == self.on_path && self.start.is_none()).then(String::new);
@@ -56,7 +61,7 @@ impl Handler for Walk {
         if wanted {
             (self.on_path, self.furthest) = (self.depth, self.depth - 1);
             let step = self.steps.get(self.depth - 1);
-            self.items_to_go = step.filter(|_| kind == Kind::Array).and_then(|step| step.parse().ok());
+            self.items_to_go = step.filter(|_| kind == Kind::Array).and_then(|step| index(step));
             self.start = step.is_none().then_some(at);
         }
     }
