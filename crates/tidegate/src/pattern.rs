@@ -8,7 +8,7 @@ use crate::Bytes;
 
 const LONGEST: Bytes = Bytes(64 << 10);
 /// Each `\w` takes about 50 kB, as it stands for the letters of every script.
-const LARGEST_COMPILED: usize = 10 << 20;
+const LARGEST_COMPILED: usize = 4 << 20;
 
 /// Runs `build`, given the most bytes that the compiled pattern may take. An error goes on from "the pattern".
 pub(crate) fn compile<T, E: Display>(

@@ -46,10 +46,10 @@ fn at_price(items: &[Item], (gap, last): Gaps, price: f64) -> (Vec<usize>, f64) 
 }
 
 /// The best choice that costs at most `room`.
-fn within(items: &[Item], gaps: Gaps, room: f64) -> (Vec<usize>, f64) {
+fn within(items: &[Item], gaps: Gaps, room: f64, halvings: u32) -> (Vec<usize>, f64) {
     let (mut low, mut high) = (-16.0f64, 16.0f64);
     let mut best = (Vec::new(), f64::from(gaps.0));
-    for _ in 0..13 {
+    for _ in 0..halvings {
         let middle = (low + high) / 2.0;
         let choice = at_price(items, gaps, middle.exp());
         if choice.1 <= room {
@@ -64,10 +64,10 @@ fn within(items: &[Item], gaps: Gaps, room: f64) -> (Vec<usize>, f64) {
 /// Chooses among `items`, whose costs are estimates, for a total cost of at most 1. `exact` gives an item's
 /// true cost, and is asked only about likely ones.
 pub(super) fn choose(items: &[Item], gaps: Gaps, exact: impl Fn(usize) -> f32) -> Vec<usize> {
-    let likely = within(items, gaps, 2.5).0;
+    let likely = within(items, gaps, 2.2, 9).0;
     let priced: Vec<Item> = likely.iter().map(|&at| Item { cost: exact(at), ..items[at] }).collect();
     let (gap, last) = gaps;
-    let (first, mut spent) = within(&priced, gaps, 1.0);
+    let (first, mut spent) = within(&priced, gaps, 1.0, 13);
     let mut shown = vec![false; items.len()];
     for at in first {
         shown[likely[at]] = true;
@@ -91,7 +91,7 @@ pub(super) fn choose(items: &[Item], gaps: Gaps, exact: impl Fn(usize) -> f32) -
     };
     let mut offers: BinaryHeap<_> = (0..items.len()).filter_map(|at| offer(at, &shown)).collect();
     let mut refusals = 0;
-    while refusals < 200
+    while refusals < 64
         && let Some((_, at)) = offers.pop()
     {
         if shown[at] {

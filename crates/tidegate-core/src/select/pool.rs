@@ -168,8 +168,11 @@ impl Pool {
         let head = within(self.reach, entries.iter());
         let tail = entries.len() - within(self.reach, entries[head..].iter().rev());
         let interest = interest(&self.lines);
-        let mut middle: Vec<usize> = (head..tail).collect();
-        middle.sort_unstable_by_key(|&at| (std::cmp::Reverse(interest[at].to_bits()), at));
+        // One number sorts faster than a pair: the most interesting first, then the earliest.
+        let mut middle: Vec<u64> =
+            (head..tail).map(|at| u64::from(!interest[at].to_bits()) << 32 | at as u64).collect();
+        middle.sort_unstable();
+        let middle: Vec<usize> = middle.into_iter().map(|key| key as u32 as usize).collect();
         let half = Reach { bytes: MIDDLE.bytes / 2, lines: MIDDLE.lines / 2 };
         let mut keep = vec![true; entries.len()];
         for &at in &middle[within(half, middle.iter().map(|&at| &entries[at]))..] {
@@ -202,8 +205,7 @@ fn within<'a>(reach: Reach, entries: impl Iterator<Item = &'a Entry>) -> usize {
 fn interest(lines: &Lines) -> Vec<f32> {
     let mut seen = super::tally::Tally::default();
     let mut own = |entry: &Entry| {
-        seen.add(entry.reading.cause, 1);
-        let nth = seen.count(entry.reading.cause).max(1) as f32;
+        let nth = seen.add(entry.reading.cause, 1) as f32;
         let alike = lines.tallies.template.count(entry.reading.template).max(1) as f32;
         let weight = match entry.marks() {
             marks if marks.reports_failure() => 1.0,
