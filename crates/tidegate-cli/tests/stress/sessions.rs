@@ -41,7 +41,7 @@ impl Footprint {
     }
 }
 
-fn call(session: &mut Session, dice: &mut Dice, recall: &str) {
+fn call(session: &mut Session, dice: &mut Dice, recall: &str, settle: impl Fn()) {
     let text = match dice.below(100) {
         0 => {
             let flood = session.call("exec", &json!({"cmd": "cat rows.txt"}));
@@ -53,8 +53,9 @@ fn call(session: &mut Session, dice: &mut Dice, recall: &str) {
             let id = session.ask("tools/call", json!({"name": "exec", "arguments": {"cmd": "sleep 200"}}));
             dice.pause(3000);
             let params = json!({"requestId": id});
-            return session
-                .send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}));
+            session.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}));
+            // Commands that pile up on a loaded machine would look like growth.
+            return settle();
         }
         2..5 => session.call("exec", &json!({"cmd": "echo row 777", "tty": dice.below(2) == 0})),
         5..10 => {
@@ -90,10 +91,12 @@ fn assert_steady(desk: &Desk, mut command: Command, processes: usize) {
         tools["result"]["tools"].as_array().unwrap().iter().filter_map(|tool| tool["name"].as_str());
     let recall = names.rfind(|name| name.ends_with("recall")).unwrap();
     let (pid, server) = (session.server.id(), Pid::from_child(&session.server));
+    let settle = || wait_until("the commands have ended", || desk.processes() == processes);
     let mut after = |calls: usize| {
-        (0..calls / 100)
-            .for_each(|_| watching(server, || (0..100).for_each(|_| call(&mut session, &mut dice, recall))));
-        wait_until("the commands have ended", || desk.processes() == processes);
+        (0..calls / 100).for_each(|_| {
+            watching(server, || (0..100).for_each(|_| call(&mut session, &mut dice, recall, settle)))
+        });
+        settle();
         Footprint::of(pid)
     };
     let (warm, last) = (after(WARMING), after(CALLS - WARMING));

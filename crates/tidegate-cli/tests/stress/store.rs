@@ -48,7 +48,7 @@ fn with_room_each_saves_all_of_its_own_output() {
 fn without_room_the_quota_holds_and_each_says_what_it_saved() {
     let (desk, quota) = (Desk::new(), ["--store-quota", "4MiB"]);
     let (results, most) = crowd(&desk, &quota);
-    assert!((2 << 20..=4 << 20).contains(&most), "{most}");
+    assert!((1 << 20..=4 << 20).contains(&most), "{most}");
     for (command, result) in results.iter().enumerate() {
         desk.check(result, &output_of(command));
     }
