@@ -41,8 +41,8 @@ mod proxy {
             assert_eq!(&serde_json::from_str::<Value>(&json::compact(line)).unwrap(), valid);
         }
         // The skimmer stops at the first id, and reads keys as they are written.
-        let keys: Vec<_> = message.members.members().map(|(key, _)| key).collect();
-        let plain = keys.iter().filter(|key| *key == "id").count() == 1 && !line.contains("\\u00");
+        let plain = message.members.members().filter(|(key, _)| key[..] == *"id").count() == 1
+            && !line.contains("\\u00");
         if let Some(id) = message.id().filter(|_| plain && message.is_response() && line.len() < 1000) {
             assert_eq!(subject, Some(Subject::Response(id)));
         }
