@@ -9,7 +9,7 @@ use crate::bench::{Bench, figure, medians, ms, succeed};
 use crate::inputs;
 use crate::tools::session::Session;
 
-const HEADROOM: &str = "import sys; from headroom.transforms.log_compressor import LogCompressor as C; print(C().compress(open('input').read()).compressed)";
+const HEADROOM: &str = "import sys; from headroom.transforms.log_compressor import LogCompressor as C; print(C().compress(open('input').read(2_000_000)).compressed)";
 
 /// Without a network, as these are other people's programs. We pay for that step too.
 fn offline(bench: &Bench, program: &Path, args: &[&str]) -> Command {
@@ -41,7 +41,7 @@ pub fn compare(bench: &Bench) {
         || (),
         |_| succeed(&mut offline(bench, &peers.join("venv/bin/python"), &["-c", HEADROOM])),
     );
-    figure("headroom's log compressor: 20 MB of log", ms(headroom), "ms");
+    figure("headroom's log compressor: the first 2 MB of that log", ms(headroom), "ms");
 
     type Call = fn(&str) -> Value;
     let node = |name: &str| offline(bench, &peers.join("node_modules/.bin").join(name), &[]);

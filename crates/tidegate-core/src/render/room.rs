@@ -43,7 +43,7 @@ impl Room {
 
     /// The largest `n` up to `most` for which `draw(n)` fits, given that a larger `n` draws more; else 0.
     pub fn most<T: AsRef<str>>(&self, most: usize, mut draw: impl FnMut(usize) -> T) -> usize {
-        largest(most, |n| self.fits(draw(n).as_ref()))
+        largest(most, usize::MAX, |n| self.fits(draw(n).as_ref()))
     }
 
     /// The longest start of `text` that fits.
@@ -67,13 +67,16 @@ impl Room {
     }
 }
 
-/// The largest `n` up to `most` that `fits`, or 0. It doubles before it bisects, so no trial is far too large.
-pub(crate) fn largest(most: usize, mut fits: impl FnMut(usize) -> bool) -> usize {
+/// The largest `n` up to `most` that `fits`, or 0, to within one part in `precision`. It doubles before it
+/// bisects, so no trial is far too large.
+pub(crate) fn largest(most: usize, precision: usize, mut fits: impl FnMut(usize) -> bool) -> usize {
     let (mut fitting, mut too_many) = (0, None);
     loop {
         let trial = match too_many {
             None if fitting < most => most.min(fitting.saturating_mul(2).max(1)),
-            Some(too_many) if too_many - fitting > 1 => fitting + (too_many - fitting) / 2,
+            Some(too_many) if too_many - fitting > (fitting / precision).max(1) => {
+                fitting + (too_many - fitting) / 2
+            }
             _ => return fitting,
         };
         if fits(trial) {

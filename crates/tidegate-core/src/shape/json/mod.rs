@@ -42,7 +42,7 @@ impl Builder {
 
     fn thin(&mut self) {
         if self.written(self.detail) > self.most {
-            self.detail = self.detail.fullest(|detail| self.written(detail) <= self.most / 4 * 3);
+            self.detail = self.detail.fullest(4, |detail| self.written(detail) <= self.most / 4 * 3);
         }
         self.open.iter_mut().enumerate().for_each(|(depth, node)| node.shrink(self.detail, depth));
         self.added = 0;
@@ -164,7 +164,7 @@ impl Document {
             |detail: Detail| Some(written(detail)).is_some_and(|out| out.len() <= most && room.fits(&out));
         let offer = vec![("pointer", "/KEY/INDEX".to_owned()), ("grep", "RE".to_owned())];
         Body {
-            text: written(self.held.fullest(fits)),
+            text: written(self.held.fullest(24, fits)),
             lines: None,
             remarks: vec!["JSON, shrunk".to_owned()],
             offer,

@@ -51,7 +51,8 @@ impl Detail {
     }
 
     /// The most detail up to `self` that `fits`. The outline comes first, then small fields, then bulk.
-    pub(super) fn fullest(self, fits: impl Fn(Self) -> bool) -> Self {
+    /// Each trial writes the document, so amounts are found only to one part in `precision`.
+    pub(super) fn fullest(self, precision: usize, fits: impl Fn(Self) -> bool) -> Self {
         let stages: [(Knob, usize); 12] = [
             (|d, n| (d.small_fields, d.large_fields) = (n, n), 16),
             (|d, n| d.depth = n.max(1), 3),
@@ -80,7 +81,7 @@ impl Detail {
                 turned.at_most(self)
             };
             let fits = |n: usize| turned(n) == detail || fits(turned(n));
-            turned(if fits(most) { most } else { largest(most, fits) })
+            turned(if fits(most) { most } else { largest(most, precision, fits) })
         })
     }
 
@@ -107,7 +108,11 @@ fn is_blob(text: &str) -> bool {
 }
 
 fn quote(out: &mut String, text: &str) {
-    out.push_str(&serde_json::to_string(text).expect("a string is always valid JSON"));
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        out.push_str(&serde_json::to_string(text).expect("a string is always valid JSON"));
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
 }
 
 impl Node {
