@@ -22,6 +22,7 @@
 
 mod admit;
 mod gate;
+mod intake;
 mod pattern;
 mod pending;
 mod process;

@@ -4,8 +4,9 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use crate::gate::READ_SIZE;
+use crate::intake::Intake;
 use crate::store::{Finished, Save};
-use crate::{Bytes, Capture, Draft, Excerpt, Gate, Pending, Room, Saved, clean};
+use crate::{Bytes, Draft, Excerpt, Gate, Pending, Room, Saved, clean};
 
 /// How often the end of an output that is past `max_saved_bytes` is written while it grows.
 const PUBLISH_EVERY: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ enum Keeping {
 /// says so.
 pub struct Recorder {
     gate: Gate,
-    capture: Capture,
+    capture: Intake,
     keeping: Keeping,
     most_held: usize,
     /// The size at which the held bytes were last found to fit.
@@ -56,7 +57,7 @@ impl Recorder {
     pub(crate) fn new(gate: &Gate, most_shown: Bytes) -> Self {
         Self {
             gate: gate.clone(),
-            capture: Capture::new(gate.limits()),
+            capture: Intake::new(gate.limits()),
             keeping: Keeping::Held(Vec::new()),
             most_held: most_shown.as_usize(),
             fitted: 0,
@@ -139,7 +140,7 @@ impl Recorder {
         Pending::new(gate, Draft::text(excerpt), [raw, Raw::Lost])
     }
 
-    pub(crate) fn into_parts(self, exit_code: Option<i32>) -> (Excerpt, Raw) {
+    pub(crate) fn into_parts(mut self, exit_code: Option<i32>) -> (Excerpt, Raw) {
         let newlines = self.capture.newlines();
         let mut raw = match self.keeping {
             Keeping::Held(bytes) => Raw::Held { bytes, newlines },

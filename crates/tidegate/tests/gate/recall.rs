@@ -200,3 +200,23 @@ fn a_pointer_past_the_saved_start_blames_the_save_and_not_the_document() {
     let error = gate.recall(&id, &Selector::pointer("/1000")).unwrap_err().to_string();
     assert!(error.contains("only partly saved"), "{error}");
 }
+
+#[test]
+fn a_flood_that_is_captured_on_a_second_thread_keeps_its_order_and_its_line_numbers() {
+    let gate = scratch(&[("max_saved_bytes", "1MiB")]);
+    let (mut recorder, text) =
+        (gate.gate.record(), numbered(2_000_000).replace("row 1500000\n", "error: here\n"));
+    for (nth, chunk) in text.as_bytes().chunks(70_001).enumerate() {
+        recorder.push(chunk);
+        if nth == 200 {
+            recorder.tick();
+        }
+    }
+    let result = recorder.finish().bounded();
+    assert!(result.text().contains("row 1499999\nerror: here\nrow 1500001\n"), "{result}");
+    assert_eq!(
+        (result.cuts()[0].total_lines, result.cuts()[0].total_bytes.as_usize()),
+        (2_000_000, text.len())
+    );
+    assert_eq!(recall(&gate.gate, result.id().unwrap(), Selector::lines("1999999")), "row 1999999\n");
+}
