@@ -2,15 +2,16 @@
 //! beside the analysis. The result is the same either way.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
 
+use crate::gate::READ_SIZE;
+use crate::locking::lock;
 use crate::{Bytes, Capture, Excerpt, Limits};
 
 /// A shorter stream would not repay the thread and the copying.
 const FLOOD: Bytes = Bytes(8 << 20);
 const BUFFERS: usize = 4;
-const BUFFER_SIZE: usize = 256 << 10;
 
 struct Helper {
     filling: Vec<u8>,
@@ -25,14 +26,10 @@ pub(crate) struct Intake {
     total: Bytes,
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Helper {
     fn start(capture: Arc<Mutex<Capture>>) -> Option<Self> {
         let ((full, to_take), (taken, empty)) = (sync_channel::<Vec<u8>>(BUFFERS), sync_channel(BUFFERS));
-        (1..BUFFERS).for_each(|_| _ = taken.send(Vec::with_capacity(BUFFER_SIZE)));
+        (1..BUFFERS).for_each(|_| _ = taken.send(Vec::with_capacity(READ_SIZE)));
         let work = move || {
             for mut buffer in to_take {
                 lock(&capture).push(&buffer);
@@ -41,15 +38,15 @@ impl Helper {
             }
         };
         let thread = Builder::new().name("tidegate-capture".into()).spawn(work).ok()?;
-        Some(Self { filling: Vec::with_capacity(BUFFER_SIZE), full, empty: Mutex::new(empty), thread })
+        Some(Self { filling: Vec::with_capacity(READ_SIZE), full, empty: Mutex::new(empty), thread })
     }
 
     fn push(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(BUFFER_SIZE - self.filling.len()));
+            let (now, later) = bytes.split_at(bytes.len().min(READ_SIZE - self.filling.len()));
             self.filling.extend_from_slice(now);
             bytes = later;
-            if self.filling.len() == BUFFER_SIZE {
+            if self.filling.len() == READ_SIZE {
                 _ = self.full.send(std::mem::take(&mut self.filling));
                 self.filling = lock(&self.empty).recv().unwrap_or_default();
             }

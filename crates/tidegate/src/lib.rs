@@ -23,6 +23,7 @@
 mod admit;
 mod gate;
 mod intake;
+mod locking;
 mod pattern;
 mod pending;
 mod process;

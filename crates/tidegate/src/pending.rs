@@ -1,8 +1,9 @@
 //! A result between capture and history.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::locking::lock;
 use crate::recorder::Raw;
 use crate::{Bounded, Draft, Draw, Gate, Room, Saved, Stream, Tokens};
 
@@ -72,7 +73,7 @@ impl Pending {
 
     /// Saves a stream's raw bytes whether or not a result cuts them.
     pub fn save(&self, stream: Stream) -> Saved {
-        self.raw.lock().unwrap_or_else(PoisonError::into_inner)[stream as usize].keep(&self.gate)
+        lock(&self.raw)[stream as usize].keep(&self.gate)
     }
 }
 

@@ -40,14 +40,9 @@ mod view;
 mod walk;
 mod write;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::locking::lock;
 
 pub use definition::{Allow, AllowError, Annotations, Definition};
 pub use roots::{RootError, Roots};
 pub use toolbox::{Answer, Fact, Toolbox};
 use toolbox::{Context, Reply};
-
-/// One call's panic must not fail all later ones.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
