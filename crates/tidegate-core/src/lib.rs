@@ -33,7 +33,7 @@ mod units;
 
 pub use capture::{Capture, Excerpt};
 pub use claims::{Claimed, Claims};
-pub use clean::{clean, count_newlines, safe_cut};
+pub use clean::{clean, count_newlines, finished_len, safe_cut};
 pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning, share_turn};
 pub use limits::{Limit, LimitError, Limits};
 pub use render::{

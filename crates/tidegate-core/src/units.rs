@@ -73,6 +73,23 @@ pub struct Share(pub f64);
 #[derive(Clone, Copy, Debug)]
 pub struct Grouped(pub u64);
 
+impl Grouped {
+    /// The number with an English noun that agrees with it.
+    ///
+    /// ```
+    /// # use tidegate_core::Grouped;
+    /// assert_eq!([Grouped(1).of("line"), Grouped(1200).of("match")], ["1 line", "1,200 matches"]);
+    /// ```
+    pub fn of(self, noun: &str) -> String {
+        let ending = match self.0 {
+            1 => "",
+            _ if noun.ends_with("ch") => "es",
+            _ => "s",
+        };
+        format!("{self} {noun}{ending}")
+    }
+}
+
 impl fmt::Display for Grouped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {

@@ -39,6 +39,12 @@ pub(crate) fn by_lines(text: &str) -> Result<Regex, String> {
     compile(text, |most| RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(most).build())
 }
 
+/// Whether a pattern may match at the very start or end of its text only: by `\A` or `\z`, or by turning a flag off.
+pub(crate) fn may_anchor(text: &str) -> bool {
+    let turns_off = |group: &str| group.trim_start_matches(char::is_alphabetic).starts_with('-');
+    text.contains(r"\A") || text.contains(r"\z") || text.split("(?").skip(1).any(turns_off)
+}
+
 /// What to add when nothing matched. `grep` takes `a\|b` for a choice, so a reader would believe the miss.
 pub(crate) fn advice(text: &str) -> &'static str {
     if text.contains(r"\|") { r"; \| is a literal bar here, and a|b a choice" } else { "" }

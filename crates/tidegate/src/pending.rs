@@ -19,7 +19,7 @@ impl Pending {
         Self { gate, draft, raw: Mutex::new(raw) }
     }
 
-    /// A result that pages or folds for itself. It is never saved.
+    /// A result that pages or folds for itself, and saves for itself if at all.
     pub fn drawn(gate: &Gate, source: impl Draw + 'static) -> Self {
         Self::new(gate.clone(), Draft::drawn(source), [Raw::Lost, Raw::Lost])
     }

@@ -56,10 +56,7 @@ impl Purge {
             let logs = tidegate_agent::LogFile::stored(&Store::default());
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
         }
-        output::print(&format!(
-            "deleted {count} saved output{}, {bytes}\n",
-            if count == 1 { "" } else { "s" }
-        ))?;
+        output::print(&format!("deleted {}, {bytes}\n", Grouped(count as u64).of("saved output")))?;
         anyhow::ensure!(
             count >= self.ids.len(),
             "{} of the ids are unknown or still running",

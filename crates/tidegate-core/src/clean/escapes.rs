@@ -6,10 +6,10 @@ use std::borrow::Cow;
 
 pub(super) const ESC: u8 = 0x1b;
 /// The longest sequence that is recognised: room for a hyperlink with a long address.
-pub(super) const LONGEST: usize = 4096;
+const LONGEST: usize = 4096;
 
 /// The length of the sequence that `bytes` starts with, or `None` if `bytes` ends inside it.
-pub(super) fn sequence_len(bytes: &[u8]) -> Option<usize> {
+fn sequence_len(bytes: &[u8]) -> Option<usize> {
     let bytes = &bytes[..bytes.len().min(LONGEST)];
     let after =
         |from: usize, inside: fn(u8) -> bool| Some(from + bytes[from..].iter().position(|&b| !inside(b))?);
@@ -27,6 +27,23 @@ pub(super) fn sequence_len(bytes: &[u8]) -> Option<usize> {
         _ => after(1, |b| matches!(b, 0x20..=0x2f)).map(|end| closed_by(end, 0x30)),
     };
     len.or((bytes.len() == LONGEST).then_some(1))
+}
+
+/// The last sequence of some bytes.
+pub(super) enum Last {
+    /// It starts here, and the bytes end inside it.
+    Unfinished(usize),
+    /// There is none from here on.
+    Ended(usize),
+}
+
+pub(super) fn last(bytes: &[u8]) -> Last {
+    let mut at = bytes.len().saturating_sub(LONGEST);
+    while let Some(found) = memchr::memchr(ESC, &bytes[at..]) {
+        let Some(len) = sequence_len(&bytes[at + found..]) else { return Last::Unfinished(at + found) };
+        at += found + len;
+    }
+    Last::Ended(at)
 }
 
 /// `bytes` without its escape sequences.

@@ -7,6 +7,7 @@ mod frames;
 use std::borrow::Cow;
 
 use crate::Grouped;
+use escapes::Last;
 use frames::Frames;
 
 /// What cleaning took out, other than escape sequences.
@@ -115,21 +116,32 @@ pub fn safe_cut(raw: &[u8]) -> usize {
     if let Some(end) = memchr::memrchr(b'\n', raw).or_else(|| memchr::memrchr(b'\r', all_but_last)) {
         return end + 1;
     }
-    let mut at = raw.len().saturating_sub(escapes::LONGEST);
-    while let Some(found) = memchr::memchr(escapes::ESC, &raw[at..]) {
-        at += found;
-        match escapes::sequence_len(&raw[at..]) {
-            Some(len) => at += len,
-            None if at > 0 => return at,
-            None => break,
-        }
-    }
+    let at = match escapes::last(raw) {
+        Last::Unfinished(start @ 1..) => return start,
+        Last::Unfinished(at) | Last::Ended(at) => at,
+    };
     // The last character may be unfinished, or a CR, so it goes with what follows.
     let last_start = (1..raw.len()).rev().take(4).find(|&at| raw[at] & 0xc0 != 0x80);
     match last_start {
         Some(start) if start >= at => start,
         _ => raw.len(),
     }
+}
+
+/// The length of `raw` without a last escape sequence or character whose end is still to come.
+///
+/// ```
+/// assert_eq!([&b"ok\x1b[3"[..], b"ok\xc3", b"ok"].map(tidegate_core::finished_len), [2; 3]);
+/// ```
+pub fn finished_len(raw: &[u8]) -> usize {
+    if let Last::Unfinished(start) = escapes::last(raw) {
+        return start;
+    }
+    let unfinished = |at: &usize| {
+        str::from_utf8(&raw[*at..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (raw.len().saturating_sub(3)..raw.len()).find(unfinished).unwrap_or(raw.len())
 }
 
 /// The number of LFs in `bytes`.

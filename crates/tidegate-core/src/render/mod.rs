@@ -27,11 +27,20 @@ pub struct Page {
     pub text: String,
     /// Whether it leaves out part of what was asked for.
     pub truncated: bool,
+    /// What the source itself has saved for recall.
+    pub cut: Option<Cut>,
+}
+
+impl Page {
+    /// A page that leaves something out, and starts with a notice that says so.
+    pub fn part(text: String) -> Self {
+        Self { truncated: true, ..text.into() }
+    }
 }
 
 impl From<String> for Page {
     fn from(text: String) -> Self {
-        Self { text, truncated: false }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -69,14 +78,14 @@ impl Excerpt {
             let body = self.shape().draw(&inner);
             let text = head(&body, wording) + &body.text;
             if room.fits(&text) {
-                return Page { text, truncated: true };
+                return Page::part(text);
             }
             let over = |used: u64, cap: u64| used.saturating_sub(cap) << attempt;
             inner.tokens -= Tokens(over(room.tokenizer.count(&text).0, room.tokens.0));
             inner.bytes -= Bytes(over(text.len() as u64, room.bytes.0));
         }
         let alone = head(&Body::default(), wording.min(Wording::Short));
-        Page { text: room.clip(&alone).to_owned(), truncated: true }
+        Page::part(room.clip(&alone).to_owned())
     }
 }
 
@@ -171,9 +180,7 @@ impl Draft {
                 }
             }
         }
-        let mut result = seal(&pages, &notes, &room, stream_bytes);
-        result.cuts = cuts.into_iter().flatten().collect();
-        result
+        seal(&pages, cuts.into_iter().flatten().collect(), &notes, &room, stream_bytes)
     }
 
     fn render_drawn(&self, source: &dyn Draw, room: &Room, limits: &Limits, by: &RecallBy) -> Bounded {
@@ -183,9 +190,10 @@ impl Draft {
             let mut capture = Capture::new(limits);
             capture.push(page.text.as_bytes());
             let cut = capture.finish(None).draw(&rest, by, || Saved::Nothing);
-            page = Page { text: cut.text, truncated: cut.truncated || page.truncated };
+            page = Page { text: cut.text, truncated: cut.truncated || page.truncated, ..page };
         }
-        seal(&[page, Page::default()], &notes, room, Bytes(u64::MAX))
+        let cuts = page.cut.take().into_iter().collect();
+        seal(&[page, Page::default()], cuts, &notes, room, Bytes(u64::MAX))
     }
 
     /// The notes, and the room beside them. They come first, but leave room for the barest notice.
@@ -214,12 +222,13 @@ fn within(result: &Bounded, room: &Room, stream_bytes: Bytes) -> bool {
 }
 
 /// Joins the parts. They were drawn to fit, but the cap must hold under any tokenizer, so it is checked.
-fn seal(pages: &[Page; 2], notes: &str, room: &Room, stream_bytes: Bytes) -> Bounded {
+fn seal(pages: &[Page; 2], cuts: Vec<Cut>, notes: &str, room: &Room, stream_bytes: Bytes) -> Bounded {
     let mut result = Bounded::new(&pages[0].text, &pages[1].text, notes, &room.tokenizer);
     result.truncated = pages.iter().any(|page| page.truncated);
     if !within(&result, room, stream_bytes) {
         result = Bounded::new(room.clip(&format!("{NOTICE_START}]\n")), "", "", &room.tokenizer);
         result.truncated = true;
     }
+    result.cuts = cuts;
     result
 }

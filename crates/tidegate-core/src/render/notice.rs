@@ -84,14 +84,15 @@ pub(super) fn notice(
     by: &RecallBy,
     wording: Wording,
 ) -> String {
-    let (lines, bytes) = (Grouped(excerpt.total_lines()), Grouped(excerpt.total_bytes().0));
+    let (lines, bytes) =
+        (Grouped(excerpt.total_lines()).of("line"), Grouped(excerpt.total_bytes().0).of("byte"));
     let mut parts = vec![NOTICE_START.to_owned()];
     if wording > Wording::Bare {
         parts.push(match (wording, body.lines) {
             (Wording::Full, Some(shown)) => {
-                format!("{} of {lines} lines, {bytes} bytes in all", Grouped(shown))
+                format!("{} of {lines}, {bytes} in all", Grouped(shown))
             }
-            _ => format!("{lines} lines, {bytes} bytes in all"),
+            _ => format!("{lines}, {bytes} in all"),
         });
         parts.extend(body.remarks.iter().cloned());
     }

@@ -7,7 +7,7 @@ use crate::capture::Reach;
 
 pub(super) const WORDS: Words = Words {
     counts: |[added, removed]| format!("+{added} -{removed}"),
-    rest: |files| format!("{} more files", Grouped(files)),
+    rest: |files| Grouped(files).of("more file"),
 };
 
 /// A diff starts within this many lines, which leaves room for a long message and `--stat`.

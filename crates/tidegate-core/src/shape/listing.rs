@@ -9,15 +9,11 @@ use super::is_diagnostic;
 use crate::Grouped;
 use crate::capture::Reach;
 
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{} {}", Grouped(count), if count == 1 { one } else { many })
-}
-
 const PATHS: Words =
-    Words { counts: |[paths, _]| counted(paths, "path", "paths"), rest: |_| "other folders".to_owned() };
+    Words { counts: |[paths, _]| Grouped(paths).of("path"), rest: |_| "other folders".to_owned() };
 const MATCHES: Words = Words {
-    counts: |[matches, _]| counted(matches, "match", "matches"),
-    rest: |files| counted(files, "more file", "more files"),
+    counts: |[matches, _]| Grouped(matches).of("match"),
+    rest: |files| Grouped(files).of("more file"),
 };
 
 /// Groups by name.

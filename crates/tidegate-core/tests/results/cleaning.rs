@@ -31,7 +31,7 @@ fn pieces_that_are_no_redraw_are_all_kept() {
         lines(9000, |n| if n == 4000 { "FAIL: disk full".into() } else { format!("PASS {}", word(n)) });
     assert_holds(
         &cap(pieces.replace('\n', "\r"), 500),
-        &["1 of 1 lines", "\nFAIL: disk full\n", "[... part of line 1 omitted]"],
+        &["1 of 1 line", "\nFAIL: disk full\n", "[... part of line 1 omitted]"],
     );
 }
 

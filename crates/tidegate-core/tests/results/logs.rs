@@ -113,3 +113,18 @@ fn timestamps_are_dropped_and_the_notice_says_so() {
         &["leading timestamps dropped", "colour codes dropped", &format!("]\nstep {}\n", word(1))],
     );
 }
+
+#[test]
+fn a_firehose_of_new_failures_uses_up_its_allowance_and_regains_it() {
+    let quiet = |count: usize| lines(count, |n| format!("step {n:07} is ok and needs no attention at all"));
+    let storm = lines(3000, |n| format!("error: {} broke\n{}", word(n), quiet(40).trim_end()));
+    let shown = |pause: usize| {
+        let log = [quiet(110_000), storm.clone(), quiet(pause), "fatal: the needle\n".into(), quiet(30_000)];
+        cap_with(log.concat(), 25_000, Some(1))
+    };
+    // 256 KiB pay for about 150 failures with their 1.7 kB of lines, and 6 MB more for one in each window.
+    let result = shown(3000);
+    let failures = result.matches(" broke\n").count();
+    assert!((140..300).contains(&failures), "{failures} failures");
+    assert_holds(&result, &["fatal: the needle"]);
+}

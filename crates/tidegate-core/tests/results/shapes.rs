@@ -224,3 +224,28 @@ fn source_and_prose_are_read_from_the_start() {
         );
     }
 }
+
+#[test]
+fn a_thousand_small_fields_come_before_an_arrays_second_item() {
+    let rows = lines(50_000, |n| format!("\"row {n}\",")).replace('\n', "");
+    let fields = |count: usize| lines(count, |n| format!("\"k{n}\":0,")).replace('\n', "");
+    let result = shrunk(format!("{{\"rows\":[{rows}0],{}\"last\":0}}", fields(5000)), 6000);
+    let (keys, items) = (result.as_object().unwrap().len(), result["rows"].as_array().unwrap().len());
+    // Beside them stand the array and the marker.
+    assert!(keys == 1002 && items > 10, "{keys} keys, {items} items");
+    let result = shrunk(format!("{{\"rows\":[{rows}0],{}\"last\":0}}", fields(5000)), 3000);
+    // Items get only the scraps of room that the fields leave.
+    assert!(result["rows"].as_array().unwrap().len() < 20 && result.get("k500").is_some());
+}
+
+#[test]
+fn a_long_line_of_a_diff_or_of_matches_is_clipped_at_500_bytes() {
+    let long = "word ".repeat(200);
+    let diff = lines(300, |n| format!("--- a/f{n}\n+++ b/f{n}\n@@ -0,0 +1 @@\n+{long}"));
+    let matches = lines(300, |n| format!("src/f{n}.rs:7:{long}"));
+    for result in [cap(diff, 10_000), cap(matches, 10_000)] {
+        let clipped: Vec<_> = result.lines().filter(|line| line.contains("word")).map(str::len).collect();
+        assert!(clipped.len() > 10 && clipped.iter().all(|&len| len == 500), "{clipped:?}");
+        assert_holds(&result, &["[... part of line "]);
+    }
+}

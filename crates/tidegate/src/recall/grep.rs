@@ -39,6 +39,8 @@ pub(super) struct Matches {
 struct Search {
     found: Matches,
     pattern: Regex,
+    /// It tests for the ends of its text, so a window can fail to match though a line of it does.
+    anchored: bool,
     context: usize,
     room_left: usize,
     before: VecDeque<(u64, String)>,
@@ -62,6 +64,7 @@ impl Matches {
             found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, advice, end: 0, span, id, by },
             pattern: pattern::by_lines(pattern)
                 .map_err(|cause| RecallError::Selector(format!("the pattern {cause}")))?,
+            anchored: pattern::may_anchor(pattern),
             context,
             room_left: source.most,
             before: VecDeque::new(),
@@ -81,7 +84,12 @@ impl Matches {
         let Some(next) = self.hits.get(hits).map(|hit| &hit.at).or(self.beyond.as_ref()) else { return text };
         let (selector, range) = self.span.rest(next, self.end);
         let call = self.by.call(&self.id, &[("grep", "RE"), (selector, &range)]).replacen("RE,", "RE", 1);
-        format!("{NOTICE_START} | {} lines match | next: {call}]\n{text}", Grouped(self.matching_lines))
+        format!("{NOTICE_START} | {} | next: {call}]\n{text}", self.total())
+    }
+
+    fn total(&self) -> String {
+        let verb = if self.matching_lines == 1 { "matches" } else { "match" };
+        format!("{} {verb}", Grouped(self.matching_lines).of("line"))
     }
 }
 
@@ -99,7 +107,10 @@ impl Search {
         };
         let bytes = window.bytes;
         // Of a window without a match, only the last lines can matter.
-        let quiet = self.after == 0 && self.carry.is_empty() && !self.pattern.is_match(&clean(bytes));
+        let quiet = self.after == 0
+            && self.carry.is_empty()
+            && !self.anchored
+            && !self.pattern.is_match(&clean(bytes));
         let last_lines = || memchr::memrchr_iter(b'\n', bytes).nth(self.context + 1).map_or(0, |lf| lf + 1);
         let mut from = if quiet { last_lines() } else { 0 };
         let mut line = window.line + count_newlines(&bytes[..from]);
@@ -225,20 +236,20 @@ impl Draw for Matches {
         }
         let all = self.page(self.hits.len());
         if room.fits(&all) {
-            return Page { text: all, truncated: self.beyond.is_some() };
+            return Page { truncated: self.beyond.is_some(), ..all.into() };
         }
         let text = match room.most(self.hits.len() - 1, |hits| self.page(hits)) {
             0 => {
-                let (lines, line) = (Grouped(self.matching_lines), self.hits[0].at.line);
+                let (lines, line) = (self.total(), self.hits[0].at.line);
                 let call = self.by.call(&self.id, &[("lines", &format!("{line}:"))]);
                 room.clip(&format!(
-                    "{NOTICE_START} | {lines} lines match; the first is cut | {call}]\n{}",
+                    "{NOTICE_START} | {lines}; the first is cut | {call}]\n{}",
                     self.hits[0].text
                 ))
                 .to_owned()
             }
             hits => self.page(hits),
         };
-        Page { text, truncated: true }
+        Page::part(text)
     }
 }

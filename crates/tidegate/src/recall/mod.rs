@@ -121,11 +121,11 @@ impl<'a> Source<'a> {
                 gap.start, gap.end
             ));
         }
-        let lines = Grouped(self.lines);
+        let lines = Grouped(self.lines).of("line");
         match self.stored.state {
-            State::Growing if meets_end => caveats.push(format!("still running; {lines} lines so far")),
+            State::Growing if meets_end => caveats.push(format!("still running; {lines} so far")),
             State::Interrupted if meets_end => {
-                caveats.push(format!("only partly saved: saving was interrupted after {lines} lines"))
+                caveats.push(format!("only partly saved: saving was interrupted after {lines}"))
             }
             _ => (),
         }

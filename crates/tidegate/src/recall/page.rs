@@ -133,6 +133,6 @@ impl Draw for Pager {
         }
         let terse = !room.scaled(0.6).fits(&self.sized(1, false));
         let steps = room.most(self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse));
-        Page { text: self.sized(steps.max(1), terse), truncated: true }
+        Page::part(self.sized(steps.max(1), terse))
     }
 }

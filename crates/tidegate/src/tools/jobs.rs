@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 use super::error::{ToolError, quoted};
-use super::{lock, text};
+use super::lock;
 use crate::{
     Cancel, Command, Gate, Keyboard, Limits, Outcome, Pending, RunError, Stream, Transcript, Watcher, clean,
+    finished_len,
 };
 
 /// How often a waiting call looks for its cancel.
@@ -109,7 +110,7 @@ pub(super) struct Job {
 struct State {
     /// What no call has taken yet.
     transcript: Transcript,
-    /// Of each stream, the start of a character whose end has not come.
+    /// Of each stream, the start of a character or an escape sequence whose end has not come.
     unfinished: [Vec<u8>; 2],
     /// Of each stream, the end of what no call has taken.
     recent: [Vec<u8>; 2],
@@ -235,7 +236,7 @@ impl Watcher for &Job {
             joined = [unfinished, bytes].concat();
             &joined
         };
-        let (bytes, rest) = bytes.split_at(text::whole_characters(bytes));
+        let (bytes, rest) = bytes.split_at(finished_len(bytes));
         *unfinished = rest.to_vec();
         state.transcript.output(stream, bytes);
 

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::definition::{Tool, given};
 use super::error::ToolError;
+use super::files::Files;
 use super::listing::Listing;
-use super::spread::{Entry, Spread};
+use super::spread::Spread;
 use super::walk::{Skipped, walk};
 use super::{Context, Reply, lock, text};
 use crate::Limits;
@@ -35,16 +36,16 @@ impl Tool for List {
     fn run(self, context: &Context) -> Result<Reply, ToolError> {
         let start = context.roots.place(given(&self.path).unwrap_or("."))?;
         start.metadata().map_err(|error| start.error(error))?;
-        let (entries, skipped) = (Mutex::new(Vec::new()), Skipped::default());
+        let (files, skipped) = (Mutex::new(Files::default()), Skipped::default());
         walk(context, &start, given(&self.glob), &skipped, || {
             |found: &ignore::DirEntry| {
-                let path = text::visible(context.roots.show(found.path()).as_bytes()).into();
-                lock(&entries).push(Entry { path, total: 1, rows: "\n".into() });
+                let path = context.roots.show(found.path());
+                lock(&files).add(&text::visible(path.as_bytes()), 1);
                 true
             }
         })?;
-        let spread = Spread::new(std::mem::take(&mut *lock(&entries)), None);
-        if spread.files() == 0 {
+        let spread = Spread::new(std::mem::take(&mut *lock(&files)), None);
+        if spread.total() == 0 {
             let filter = if given(&self.glob).is_some() { " that match the glob" } else { "" };
             let (folder, skipped) = (start.shown, skipped.line());
             return Ok(context.say(format!("No files{filter} in {folder}, ignored ones aside.\n{skipped}")));

@@ -14,10 +14,9 @@ use super::definition::{Tool, given};
 use super::error::{ToolError, quoted};
 use super::outline::{self, Found, Language, Symbol};
 use super::passage::{Passage, Wanted};
-use super::spread::counted;
 use super::view::{Syntax, View};
 use super::{Context, Fact, Reply};
-use crate::{Cancel, Limits, line_range};
+use crate::{Cancel, Grouped, Limits, line_range};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,7 +55,7 @@ impl Tool for Read {
         let size = metadata.len();
         let mut text = decoded(file, size);
         if range.is_none() && text.fill_buf().map_err(failed)?.iter().take(8192).any(|byte| *byte == 0) {
-            let size = counted(size, "byte");
+            let size = Grouped(size).of("byte");
             return Err(ToolError::new(format!(
                 "{path} is binary, {size}; give lines to see it as text anyway"
             )));
@@ -91,7 +90,7 @@ impl Tool for Read {
                     [] => return Err(unknown(symbols, asked, &path)),
                     [only] => wanted = Wanted { first: only.symbol.first, last: only.symbol.last, skip: 0 },
                     several => {
-                        let (count, asked) = (counted(several.len() as u64, "definition"), quoted(asked));
+                        let (count, asked) = (Grouped(several.len() as u64).of("definition"), quoted(asked));
                         let rows = candidates(several);
                         return Ok(
                             context.say(format!("{count} match {asked}; read one by its lines:\n{rows}"))
@@ -116,7 +115,7 @@ impl Tool for Read {
             return Ok(context.say("[empty file]\n").with(fact));
         }
         if wanted.first > total_lines {
-            let total = counted(total_lines, "line");
+            let total = Grouped(total_lines).of("line");
             return Err(ToolError::new(format!("{path} has {total}; ask for lines within 1:{total_lines}")));
         }
         let view = View {

@@ -1,27 +1,18 @@
 //! Shares rows fairly among folders and files, so that each is shown or counted.
 
-use std::borrow::Cow;
 use std::fmt::Write;
-use std::ops::Range;
 
+use super::files::{Files, Id, Sorted, TOP};
+use super::held::{Held, Rows};
 use crate::Grouped;
 
-/// A file with the rows that it would like to show.
-pub(super) struct Entry {
-    pub path: Box<str>,
-    /// How many rows it has in truth.
-    pub total: u64,
-    /// The first of them, each without the path that starts it, and with its newline.
-    pub rows: Cow<'static, str>,
-}
+const MATCH: &str = "matching line";
 
-/// Files in the order of their paths.
+/// Files, each with the rows that it would like to show.
 pub(super) struct Spread {
-    entries: Vec<Entry>,
-    /// The rows of all entries before each one, and last of all entries.
-    before: Vec<u64>,
-    /// What a row is called, where it is not just a file.
-    noun: Option<&'static str>,
+    tree: Sorted,
+    /// The lines that a search found. Without them, a file's one row is its path.
+    matches: Option<Rows>,
 }
 
 /// What [`Spread::draw`] made.
@@ -32,110 +23,83 @@ pub(super) struct Drawing {
     pub shown: u64,
 }
 
-/// A file, or a folder whose path is the first `folder` bytes of each of its entries' paths.
-struct Child {
-    entries: Range<usize>,
-    folder: Option<usize>,
-}
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", Grouped(count), if count == 1 { "" } else { "s" })
-}
-
 impl Spread {
-    pub fn new(mut entries: Vec<Entry>, noun: Option<&'static str>) -> Self {
-        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        let mut before = vec![0];
-        for entry in &entries {
-            before.push(before[before.len() - 1] + entry.total);
-        }
-        Self { entries, before, noun }
-    }
-
-    pub fn noun(&self) -> Option<&'static str> {
-        self.noun
-    }
-
-    pub fn files(&self) -> u64 {
-        self.entries.len() as u64
+    pub fn new(files: Files, matches: Option<Held>) -> Self {
+        Self { tree: files.sort(), matches: matches.map(Held::sort) }
     }
 
     pub fn total(&self) -> u64 {
-        self.weight(&(0..self.entries.len()))
+        self.tree.rows(TOP)
     }
 
-    /// Every row that is held, each as its path and the rest.
-    pub fn rows(&self) -> impl Iterator<Item = [&str; 2]> {
-        self.entries.iter().flat_map(|entry| entry.rows.split_inclusive('\n').map(|row| [&*entry.path, row]))
+    /// The totals in words.
+    pub fn totals(&self) -> String {
+        self.words(self.total(), self.tree.files(TOP))
+    }
+
+    fn words(&self, rows: u64, files: u64) -> String {
+        let files = Grouped(files).of("file");
+        if self.matches.is_some() { format!("{} in {files}", Grouped(rows).of(MATCH)) } else { files }
+    }
+
+    pub fn holds_every_row(&self) -> bool {
+        self.matches.as_ref().is_none_or(|matches| matches.count() == self.total())
+    }
+
+    /// Calls `visit` with every row that is held, as its path and the rest.
+    pub fn each_row(&self, mut visit: impl FnMut([&str; 2])) {
+        self.tree.each(|file, path| self.rows(file).for_each(|row| visit([path, row])));
+    }
+
+    fn rows(&self, file: Id) -> impl Iterator<Item = &str> {
+        let matches = self.matches.iter().flat_map(move |matches| matches.of(file));
+        matches.chain(self.matches.is_none().then_some("\n"))
     }
 
     /// At most `room` rows, besides the markers that count the rest of a file.
     pub fn draw(&self, room: u64) -> Drawing {
         let mut drawing = Drawing::default();
-        self.folder(0..self.entries.len(), 0, room.max(1), &mut drawing);
+        self.folder(TOP, &mut String::new(), room.max(1), &mut drawing);
         drawing
     }
 
-    fn weight(&self, entries: &Range<usize>) -> u64 {
-        self.before[entries.end] - self.before[entries.start]
-    }
+    fn folder(&self, folder: Id, path: &mut String, room: u64, drawing: &mut Drawing) {
+        let (tree, all) = (&self.tree, self.tree.children(folder));
+        let crowded = all.len() as u64 > room;
+        let room = room - u64::from(crowded);
+        // A folder's row tells of many files, so folders are the last to go.
+        let those = |many| all.iter().copied().filter(move |&child| (tree.files(child) > 1) == many);
+        let mut children: Vec<_> = those(true).chain(those(false)).take(room as usize).collect();
+        children.sort_by_key(|&child| tree.name(child));
 
-    fn children(&self, mut entries: Range<usize>, prefix: usize) -> Vec<Child> {
-        let mut children = Vec::new();
-        while !entries.is_empty() {
-            let path = &self.entries[entries.start].path;
-            let folder = path[prefix..].find('/').map(|slash| prefix + slash + 1);
-            let folder = folder.filter(|end| *end < path.len());
-            let count = folder.map_or(1, |end| {
-                self.entries[entries.clone()].partition_point(|entry| entry.path.starts_with(&path[..end]))
-            });
-            children.push(Child { entries: entries.start..entries.start + count, folder });
-            entries.start += count;
-        }
-        children
-    }
-
-    fn folder(&self, entries: Range<usize>, prefix: usize, room: u64, drawing: &mut Drawing) {
-        let mut children = self.children(entries.clone(), prefix);
-        let mut left_out = Vec::new();
-        if children.len() as u64 > room {
-            // A folder's row tells of many files, so folders are the last to go.
-            children.sort_by_key(|child| child.entries.len() == 1);
-            left_out = children.split_off(room as usize - 1);
-            children.sort_by_key(|child| child.entries.start);
-        }
-        let wants: Vec<_> = children.iter().map(|child| self.weight(&child.entries)).collect();
-        for (child, room) in children.into_iter().zip(shares(&wants, room - u64::from(!left_out.is_empty())))
-        {
-            match child.folder {
-                Some(prefix) if child.entries.len() > 1 => self.folder(child.entries, prefix, room, drawing),
-                _ => self.file(&self.entries[child.entries.start], room, drawing),
+        let (wants, own): (Vec<_>, _) =
+            (children.iter().map(|&child| tree.rows(child)).collect(), path.len());
+        for (&child, room) in children.iter().zip(shares(&wants, room)) {
+            path.push_str(tree.name(child));
+            if tree.is_file(child) {
+                self.file(child, path, room, drawing);
+            } else {
+                self.folder(child, path, room, drawing);
             }
+            path.truncate(own);
         }
-        if !left_out.is_empty() {
-            let files = counted(left_out.iter().map(|child| child.entries.len() as u64).sum(), "file");
-            let rows = left_out.iter().map(|child| self.weight(&child.entries)).sum();
-            let rows = self.noun.map(|noun| format!("{} in ", counted(rows, noun))).unwrap_or_default();
-            let folder = if prefix == 0 { "./" } else { &self.entries[entries.start].path[..prefix] };
-            let _ = writeln!(drawing.text, "[... {rows}{files} of {folder} omitted]");
+        if crowded {
+            let files = tree.files(folder) - children.iter().map(|&child| tree.files(child)).sum::<u64>();
+            let rest = self.words(tree.rows(folder) - wants.iter().sum::<u64>(), files);
+            let _ = writeln!(drawing.text, "[... {rest} of {} omitted]", if own == 0 { "./" } else { path });
         }
     }
 
-    fn file(&self, entry: &Entry, room: u64, drawing: &mut Drawing) {
+    fn file(&self, file: Id, path: &str, room: u64, drawing: &mut Drawing) {
         let mut shown = 0;
-        for row in entry.rows.split_inclusive('\n').take(room as usize) {
-            drawing.text.extend([&*entry.path, row]);
+        for row in self.rows(file).take(room as usize) {
+            drawing.text.extend([path, row]);
             shown += 1;
         }
         drawing.shown += shown;
-        let _ = match (shown, entry.total - shown) {
+        let _ = match (shown, self.tree.rows(file) - shown) {
             (_, 0) => Ok(()),
-            (0, all) => writeln!(
-                drawing.text,
-                "[... {} of {} omitted]",
-                counted(all, self.noun.unwrap_or("file")),
-                entry.path
-            ),
+            (0, all) => writeln!(drawing.text, "[... {} of {path} omitted]", Grouped(all).of(MATCH)),
             (_, rest) => writeln!(drawing.text, "[... {} more omitted]", Grouped(rest)),
         };
     }

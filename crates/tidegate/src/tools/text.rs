@@ -24,12 +24,3 @@ pub(super) fn char_start(bytes: &[u8], at: usize) -> usize {
     let starts = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
     (at.saturating_sub(3)..=at).rev().find(starts).unwrap_or(at)
 }
-
-/// The length of `bytes` without a last character whose end is still to come.
-pub(super) fn whole_characters(bytes: &[u8]) -> usize {
-    let last = char_start(bytes, bytes.len().saturating_sub(1));
-    match std::str::from_utf8(&bytes[last..]) {
-        Err(error) if error.error_len().is_none() => last,
-        _ => bytes.len(),
-    }
-}

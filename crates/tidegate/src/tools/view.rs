@@ -3,7 +3,6 @@
 use super::outline::{self, Symbol};
 use super::passage::Passage;
 use super::read::Source;
-use super::spread::counted;
 use super::text;
 use crate::{Draw, Gate, Grouped, NOTICE_START, Page, RecallBy, Room, Tokens};
 
@@ -60,13 +59,13 @@ impl Draw for View {
         }
         let overview = || self.overview(symbols().filter(|symbols| !symbols.is_empty())?, &small);
         let text = if self.is_symbol { None } else { overview() };
-        Page { text: text.unwrap_or_else(|| self.start(room)), truncated: true }
+        Page::part(text.unwrap_or_else(|| self.start(room)))
     }
 }
 
 impl View {
     fn totals(&self) -> String {
-        format!("{}, {} in all", counted(self.passage.total, "line"), counted(self.size, "byte"))
+        format!("{}, {} in all", Grouped(self.passage.total).of("line"), Grouped(self.size).of("byte"))
     }
 
     fn whole(&self) -> Option<String> {
@@ -129,7 +128,7 @@ impl View {
             passage.numbered(count),
             count + 1,
             passage.total,
-            counted(symbols.len() as u64, "definition"),
+            Grouped(symbols.len() as u64).of("definition"),
         );
         self.folded(&head, symbols, room)
     }
@@ -137,7 +136,7 @@ impl View {
     fn outline(&self, symbols: &[Symbol], room: &Room) -> Page {
         let (first, last) = (self.passage.wanted.first, self.passage.wanted.last);
         let symbols = outline::touching(symbols, first..=last);
-        let found = counted(symbols.len() as u64, "definition");
+        let found = Grouped(symbols.len() as u64).of("definition");
         let about = format!("{found} in lines {first}-{last} of {}", Grouped(self.passage.total));
         let all = format!("[{about}]\n{}", outline::rows(&symbols, 0));
         if room.fits(&all) {
@@ -147,7 +146,7 @@ impl View {
             "{NOTICE_START} | {about} | to unfold a row, add {}]\n",
             self.syntax.pass("lines", "A:B")
         );
-        Page { text: self.folded(&head, &symbols, room).unwrap_or(head), truncated: true }
+        Page::part(self.folded(&head, &symbols, room).unwrap_or(head))
     }
 
     /// `head` and the least folded outline that fits.

@@ -8,9 +8,8 @@ use serde::Deserialize;
 use super::definition::{Access, Tool};
 use super::error::{ToolError, quoted};
 use super::rewrite::{self, Form};
-use super::spread::counted;
 use super::{Context, Fact, Reply, markers};
-use crate::Limits;
+use crate::{Grouped, Limits};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -63,7 +62,7 @@ impl Tool for Write {
         rewrite::replace(&place, old.as_ref(), &parts).map_err(|error| place.error(error))?;
 
         let did = if old.is_some() { "Replaced" } else { "Created" };
-        let lines = counted(content.lines().count() as u64, "line");
+        let lines = Grouped(content.lines().count() as u64).of("line");
         let reply = context.say(format!("{did} {}: {lines}{kept}.\n", place.shown));
         Ok(reply.with(Fact::Changed { path: place.real }))
     }

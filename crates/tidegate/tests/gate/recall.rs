@@ -220,3 +220,12 @@ fn a_flood_that_is_captured_on_a_second_thread_keeps_its_order_and_its_line_numb
     );
     assert_eq!(recall(&gate.gate, result.id().unwrap(), Selector::lines("1999999")), "row 1999999\n");
 }
+
+#[test]
+fn every_anchor_means_the_end_of_a_line() {
+    let gate = scratch(&[]);
+    let id = save(&gate.gate, numbered(100_000));
+    for pattern in [r"\Arow 777\b", r"w 777\z", "(?i-m)^ROW 777$"] {
+        assert_eq!(recall(&gate.gate, &id, Selector::grep(pattern)), "777:row 777\n", "{pattern}");
+    }
+}

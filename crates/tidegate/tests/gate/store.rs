@@ -145,3 +145,13 @@ fn format_1_opens_and_a_later_format_is_named() {
             .contains("format version 2")
     );
 }
+
+#[test]
+fn the_saved_end_is_one_mebibyte() {
+    let store = scratch(&[("max_saved_bytes", "3MiB")]);
+    let id = store.save(8 << 20);
+    let has = |at: usize| {
+        store.gate.recall_raw(&id, &Selector::bytes(format!("{at}:{}", at + 1)), &mut Vec::new()).is_ok()
+    };
+    assert_eq!([(2 << 20) - 1, 2 << 20, (7 << 20) - 1, 7 << 20].map(has), [true, false, false, true]);
+}

@@ -207,3 +207,19 @@ fn the_end_of_a_line_is_not_the_empty_line_that_until_waits_for() {
     project.file("two", "");
     assert!(wait(30_000).contains("until matched"));
 }
+
+#[test]
+fn an_escape_or_a_character_that_a_wait_splits_arrives_whole() {
+    let project = Project::new();
+    let cmd = format!(
+        r"printf 'one\n\033[3'; {}; printf '1mtwo\n\303'; {}; printf '\251\n'",
+        after("a"),
+        after("b")
+    );
+    let job = job(&project, &cmd, false);
+    assert!(wait(&project, json!({"job": job, "until": "one"})).starts_with("one\n[until"));
+    project.file("a", "");
+    assert!(wait(&project, json!({"job": job, "until": "two"})).starts_with("two\n[until"));
+    project.file("b", "");
+    assert_eq!(wait(&project, json!({"job": job})), "é\n[exit code 0]\n");
+}

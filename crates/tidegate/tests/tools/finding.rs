@@ -91,8 +91,13 @@ fn room_is_shared_between_files_and_the_rest_can_be_recalled() {
     assert_snapshot!(found.replace(id(&found), "ID"));
     let recalled = project.ok("recall", json!({"id": id(&found), "grep": "hit 4321$"}));
     assert!(recalled.contains("a/loud.txt:4321:hit 4321"), "{recalled}");
-    let listed = project.ok("list", json!({}));
-    assert_snapshot!(listed.replace(id(&listed), "ID"));
+    let listed = project.call("list", json!({})).render();
+    assert_snapshot!(listed.text().replace(listed.id().unwrap(), "ID"));
+    let mut saved = Vec::new();
+    project.tools.gate().recall_raw(listed.id().unwrap(), &Default::default(), &mut saved).unwrap();
+    let many: String = (0..300).map(|n| format!("many/{n:03}.txt\n")).collect();
+    assert_eq!(saved, format!("a/loud.txt\na/quiet.txt\n{many}z.txt\n").as_bytes());
+    assert_eq!((listed.cuts()[0].total_lines, listed.cuts()[0].total_bytes.as_usize()), (303, saved.len()));
 }
 
 #[test]
@@ -112,6 +117,17 @@ fn a_minified_line_gives_a_window_around_the_match() {
     let project = Project::with(&[("match_window", "40")]);
     project.file("min.js", format!("{0}needle(1){0}needle(2){0}", "é=1;".repeat(100_000)));
     assert_snapshot!(project.ok("search", json!({"pattern": "needle"})));
+}
+
+#[test]
+fn matches_around_a_long_line_are_each_found_once() {
+    let project = Project::new();
+    project.file("a.txt", format!("{0}{1}\n{0}", "hit\n".repeat(20_000), "x".repeat(3 << 20)));
+    let found = project.call("search", json!({"pattern": "hit"})).render();
+    let mut saved = Vec::new();
+    project.tools.gate().recall_raw(found.id().unwrap(), &Default::default(), &mut saved).unwrap();
+    let rows: String = (1..=40_001).filter(|n| *n != 20_001).map(|n| format!("a.txt:{n}:hit\n")).collect();
+    assert!(saved == rows.as_bytes() && !found.text().contains("skipped"), "{found:.300}");
 }
 
 #[test]

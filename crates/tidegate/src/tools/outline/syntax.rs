@@ -55,11 +55,14 @@ pub(super) fn symbols(grammar: &Grammar, text: &str, give_up: GiveUp) -> Option<
 fn sound_pieces(grammar: &Grammar, text: &str, pieces: &[Piece], give_up: GiveUp) -> Vec<Vec<Symbol>> {
     let (next, sound) = (AtomicUsize::new(0), AtomicUsize::new(pieces.len()));
     let done = Mutex::new(vec![Vec::new(); pieces.len()]);
+    let turn = Mutex::new(());
     let work = || {
         while let index = next.fetch_add(1, Relaxed)
             && index < sound.load(Relaxed)
         {
             let source = &text[pieces[index].bytes.clone()];
+            // Large trees are held one at a time.
+            let _turn = (source.len() > 2 * PIECE).then(|| lock(&turn));
             match parse(grammar, source, &|| give_up() || index > sound.load(Relaxed)) {
                 Some(tree) if index + 1 == pieces.len() || !tree.root_node().has_error() => {
                     let symbols = collect(grammar, &tree, source, pieces[index].first_line);
