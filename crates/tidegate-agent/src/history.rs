@@ -1,18 +1,19 @@
 //! A worker's conversation. It takes no result but a bounded one, and only grows, except in a fold.
 
-use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolResponse};
+use serde_json::Value;
 use tidegate::{Bounded, Gate, NOTICE_START, Saved, Tokens};
 
 use crate::Api;
-use crate::model::Call;
+use crate::model::{Call, Message};
 
 /// A smaller result is not worth a recall.
 const WORTH_FOLDING: Tokens = Tokens(150);
 
-struct Turn {
-    reply: Option<ChatMessage>,
-    /// Each with the call that it answers. One that answers none is a word from the runtime.
-    results: Vec<(Option<String>, Bounded)>,
+enum Turn {
+    /// A reply as its provider wrote it, and each of its calls with the result.
+    Calls { reply: Vec<Value>, results: Vec<(Call, Bounded)> },
+    /// What there was of a reply that made no call, and the runtime's answer to it.
+    Remark { said: String, answer: Bounded },
 }
 
 pub(crate) struct History {
@@ -35,30 +36,28 @@ impl History {
     }
 
     /// Adds a reply together with its results, so that no call is ever without one.
-    pub fn push(&mut self, reply: ChatMessage, calls: Vec<Call>, results: Vec<Bounded>) {
+    pub fn push(&mut self, reply: Vec<Value>, calls: Vec<Call>, results: Vec<Bounded>) {
         assert_eq!(calls.len(), results.len(), "every call gets exactly one result");
-        let results = calls.into_iter().map(|call| Some(call.id)).zip(results).collect();
-        self.turns.push(Turn { reply: Some(reply), results });
+        self.turns.push(Turn::Calls { reply, results: calls.into_iter().zip(results).collect() });
     }
 
-    /// Adds what there was of a reply that made no call, and the runtime's answer to it.
-    pub fn push_remark(&mut self, said: &str, remark: Bounded) {
-        let reply = (!said.is_empty()).then(|| ChatMessage::assistant(said));
-        self.turns.push(Turn { reply, results: vec![(None, remark)] });
+    pub fn push_remark(&mut self, said: &str, answer: Bounded) {
+        self.turns.push(Turn::Remark { said: said.to_owned(), answer });
     }
 
-    pub fn messages(&self) -> Vec<ChatMessage> {
-        let mut messages = vec![ChatMessage::user(&self.task)];
+    pub fn messages(&self) -> Vec<Message<'_>> {
+        let mut messages = vec![Message::User(&self.task)];
         for turn in &self.turns {
-            messages.extend(turn.reply.clone());
-            let mut responses = Vec::new();
-            for (call, result) in &turn.results {
-                match call {
-                    Some(id) => responses.push(ContentPart::from(ToolResponse::new(id, result.text()))),
-                    None => messages.push(ChatMessage::user(result.text())),
+            match turn {
+                Turn::Calls { reply, results } => {
+                    let results = results.iter().map(|(call, result)| (call, result.text())).collect();
+                    messages.push(Message::Calls { reply, results });
+                }
+                Turn::Remark { said, answer } => {
+                    messages.extend((!said.is_empty()).then_some(Message::Said(said)));
+                    messages.push(Message::User(answer.text()));
                 }
             }
-            messages.extend((!responses.is_empty()).then(|| ChatMessage::tool(responses)));
         }
         messages
     }
@@ -72,7 +71,10 @@ impl History {
 
     /// The size of what `fold` would take.
     pub fn foldable(&self, fold: Fold) -> Tokens {
-        let results = self.turns[..self.reach(fold)].iter().flat_map(|turn| &turn.results);
+        let results = self.turns[..self.reach(fold)].iter().flat_map(|turn| match turn {
+            Turn::Calls { results, .. } => &results[..],
+            Turn::Remark { .. } => &[],
+        });
         results.map(|(_, result)| result.tokens()).filter(|&tokens| tokens >= WORTH_FOLDING).sum()
     }
 
@@ -81,10 +83,12 @@ impl History {
         let reach = self.reach(fold);
         let (mut folded, mut freed, mut number) = (Vec::new(), Tokens(0), 0);
         for (at, turn) in self.turns.iter_mut().enumerate() {
-            if let (Api::Anthropic, false, Some(reply)) = (self.api, folded.is_empty(), &mut turn.reply) {
-                drop_thinking(reply);
+            let Turn::Calls { reply, results } = turn else { continue };
+            // Anthropic signs a thinking block together with all before it, and refuses it once that has changed.
+            if self.api == Api::Anthropic && !folded.is_empty() {
+                reply.retain(|block| block["type"] != "thinking" && block["type"] != "redacted_thinking");
             }
-            for (_, result) in turn.results.iter_mut().filter(|(call, _)| call.is_some()) {
+            for (_, result) in results {
                 if at < reach && result.tokens() >= WORTH_FOLDING {
                     let stub = gate.cap(match gate.save(result.text()) {
                         Saved::Whole(id) => format!("{NOTICE_START} | folded | recall {id}]"),
@@ -104,17 +108,4 @@ impl History {
         }
         (folded, freed)
     }
-}
-
-/// Anthropic signs a thinking block together with all that came before it, and refuses it once that has changed.
-fn drop_thinking(reply: &mut ChatMessage) {
-    let kept = std::mem::take(&mut reply.content).into_iter().filter_map(|part| match part {
-        ContentPart::Text(_) => Some(part),
-        ContentPart::ToolCall(mut call) => {
-            call.thought_signatures = None;
-            Some(call.into())
-        }
-        _ => None,
-    });
-    reply.content = MessageContent::from_parts(kept.collect::<Vec<_>>());
 }

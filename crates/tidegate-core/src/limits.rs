@@ -122,6 +122,8 @@ limits! {
     request_timeout: Duration = Duration::from_secs(10 * 60), at least Duration::from_millis(1);
     /// Further tries of a request to a model that failed for a passing reason.
     max_retries: usize = 6;
+    /// A provider's answer to one request; a larger one counts as garbled.
+    max_answer_bytes: Bytes = Bytes(8 * MIB), at least Bytes(KIB);
     /// How long a command may run before its processes get SIGTERM; 0 is no limit.
     timeout: Duration = Duration::from_secs(30 * 60);
     /// The wait between SIGTERM and SIGKILL.

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::str::FromStr;
 
-use genai::adapter::AdapterKind;
-use reqwest::Url;
+use reqwest::{RequestBuilder, Url};
 use tidegate::Tokenizer;
 
 use super::ModelError;
@@ -72,28 +71,21 @@ impl Api {
         }
     }
 
-    pub(super) fn adapter(self) -> AdapterKind {
-        match self {
-            Self::OpenAiChat => AdapterKind::OpenAI,
-            Self::OpenAiResponses => AdapterKind::OpenAIResp,
-            Self::Anthropic => AdapterKind::Anthropic,
-            Self::Gemini => AdapterKind::Gemini,
+    /// Adds the headers that every request carries.
+    pub(super) fn sign(self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+        let request =
+            if self == Self::Anthropic { request.header("anthropic-version", "2023-06-01") } else { request };
+        match (self, key) {
+            (_, None) => request,
+            (Self::OpenAiChat | Self::OpenAiResponses, Some(key)) => request.bearer_auth(key),
+            (Self::Anthropic, Some(key)) => request.header("x-api-key", key),
+            (Self::Gemini, Some(key)) => request.header("x-goog-api-key", key),
         }
     }
 
-    /// The name that genai is given. It would take the end of a name like `qwen-max` for a reasoning effort, so
-    /// that end is hidden, and the request's body is given the true name.
-    pub(super) fn name_for_client(self, name: &str) -> String {
-        match self {
-            // Google lists its models with this prefix, and genai adds it.
-            Self::Gemini => name.strip_prefix("models/").unwrap_or(name).to_owned(),
-            _ => format!("{name}-"),
-        }
-    }
-
-    /// The URL under which its endpoints lie. OpenAI's clients take a base URL with the version in it, and
-    /// the others' without, so both forms are taken.
-    pub(super) fn endpoint(self, base_url: Option<&str>) -> Result<Url, ModelError> {
+    /// Where `model` is asked. OpenAI's clients take a base URL with the version in it, and the others' without,
+    /// so both forms are taken.
+    pub(super) fn endpoint(self, base_url: Option<&str>, model: &str) -> Result<Url, ModelError> {
         let (home, version) = match self {
             Self::OpenAiChat | Self::OpenAiResponses => ("https://api.openai.com", "v1"),
             Self::Anthropic => ("https://api.anthropic.com", "v1"),
@@ -109,8 +101,18 @@ impl Api {
                 path.rsplit('/').next().is_some_and(|last| last.starts_with("v1"))
             }
         };
-        let path = if whole { format!("{path}/") } else { format!("{path}/{version}/") };
-        url.set_path(&path);
+        let call = match self {
+            Self::OpenAiChat => "chat/completions".to_owned(),
+            Self::OpenAiResponses => "responses".to_owned(),
+            Self::Anthropic => "messages".to_owned(),
+            // Google lists its models with this prefix.
+            Self::Gemini => {
+                format!("models/{}:generateContent", model.strip_prefix("models/").unwrap_or(model))
+            }
+        };
+        let mut segments = url.path_segments_mut().expect("an HTTP URL has a path");
+        segments.pop_if_empty().extend((!whole).then_some(version)).extend(call.split('/'));
+        drop(segments);
         Ok(url)
     }
 }
@@ -137,14 +139,14 @@ mod tests {
     #[test]
     fn base_urls_are_taken_with_or_without_their_version() {
         for (api, given, endpoint) in [
-            (Api::OpenAiChat, "http://host:1", "http://host:1/v1/"),
-            (Api::OpenAiChat, "http://host/api/v3", "http://host/api/v3/"),
-            (Api::Anthropic, "http://host/anthropic/", "http://host/anthropic/v1/"),
-            (Api::Anthropic, "http://host/v1", "http://host/v1/"),
-            (Api::Gemini, "http://host", "http://host/v1beta/"),
+            (Api::OpenAiChat, "http://host:1", "http://host:1/v1/chat/completions"),
+            (Api::OpenAiResponses, "http://host/api/v3?v=1", "http://host/api/v3/responses?v=1"),
+            (Api::Anthropic, "http://host/anthropic/", "http://host/anthropic/v1/messages"),
+            (Api::Anthropic, "http://host/v1", "http://host/v1/messages"),
+            (Api::Gemini, "http://host", "http://host/v1beta/models/a%3Fb-high:generateContent"),
         ] {
-            assert_eq!(api.endpoint(Some(given)).unwrap().as_str(), endpoint);
+            assert_eq!(api.endpoint(Some(given), "models/a?b-high").unwrap().as_str(), endpoint);
         }
-        assert!(Api::Gemini.endpoint(Some("localhost:8080")).is_err());
+        assert!(Api::Gemini.endpoint(Some("localhost:8080"), "m").is_err());
     }
 }

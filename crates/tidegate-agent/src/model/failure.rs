@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
-use genai::webc;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -48,26 +47,14 @@ impl Failure {
         Self { cause: cause.into(), remedy: Remedy::Retry(None), billed: true }
     }
 
-    pub(super) fn of(error: &genai::Error) -> Self {
-        match error {
-            genai::Error::WebModelCall { webc_error, .. } => match webc_error {
-                webc::Error::ResponseFailedStatus { status, body, headers } => {
-                    Self::refused(*status, body, headers)
-                }
-                webc::Error::Reqwest(error) => Self {
-                    cause: with_causes(error),
-                    remedy: match error {
-                        _ if error.is_builder() => Remedy::None,
-                        _ if error.is_connect() => Remedy::Reconnect,
-                        _ => Remedy::Retry(None),
-                    },
-                    billed: error.is_body() || error.is_decode(),
-                },
-                _ => Self::unanswered("the answer was not JSON; is the base URL right?"),
-            },
-            genai::Error::ChatResponseGeneration { response_body, .. } => Self::unreadable(response_body),
-            other => Self { cause: other.to_string(), remedy: Remedy::None, billed: false },
-        }
+    /// No answer began.
+    pub(super) fn unsent(error: &reqwest::Error) -> Self {
+        let remedy = match error {
+            _ if error.is_builder() => Remedy::None,
+            _ if error.is_connect() => Remedy::Reconnect,
+            _ => Remedy::Retry(None),
+        };
+        Self { cause: with_causes(error), remedy, billed: false }
     }
 
     /// The status was 200, but the body holds no reply.
@@ -86,7 +73,7 @@ impl Failure {
         Self::unanswered(format!("the answer held no reply: {}", message(&text)))
     }
 
-    fn refused(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
+    pub(super) fn refused(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
         let remedy = match status.as_u16() {
             // OpenAI answers an empty account with the status of a rate limit.
             429 if body.contains("insufficient_quota") => Remedy::None,

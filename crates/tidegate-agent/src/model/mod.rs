@@ -2,21 +2,24 @@
 
 mod api;
 mod failure;
+mod prompt;
 mod reply;
+mod wire;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use genai::chat::{CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, Tool, ToolChoice};
-use genai::resolver::{AuthData, Endpoint};
-use genai::{ModelIden, ServiceTarget};
-use serde_json::json;
-use tidegate::Reservation;
+use reqwest::Url;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use tidegate::{Bytes, Reservation};
 
 pub use api::Api;
 pub(crate) use failure::{Failure, Remedy};
+pub(crate) use prompt::{Message, Prompt, Tool};
 pub(crate) use reply::{Call, Finish, Reply};
+use wire::Options;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -42,23 +45,14 @@ pub struct Model {
     api: Api,
     name: String,
     key: Option<String>,
-    client: genai::Client,
-    target: ServiceTarget,
+    http: reqwest::Client,
+    endpoint: Url,
     /// Servers that only imitate OpenAI's chat may refuse its newer fields.
     takes_cache_key: bool,
     /// Cleared when a model says that it has no reasoning to encrypt.
     reasons: AtomicBool,
-    /// Set when a model says that it takes `max_completion_tokens` only. genai goes by its name, which may be any.
-    renames_bound: AtomicBool,
-}
-
-/// What one request sends.
-pub(crate) struct Prompt<'a> {
-    pub system: &'a str,
-    pub tools: &'a [Tool],
-    pub messages: Vec<ChatMessage>,
-    /// The same for all requests that share a prefix.
-    pub cache_key: &'a str,
+    /// Set for OpenAI's own server, and when a model says that it takes `max_completion_tokens` only.
+    newer_bound: AtomicBool,
 }
 
 impl Model {
@@ -75,7 +69,7 @@ impl Model {
         base_url: Option<&str>,
         key: Option<String>,
     ) -> Result<Self, ModelError> {
-        let endpoint = api.endpoint(base_url)?;
+        let endpoint = api.endpoint(base_url, name)?;
         if key.is_none() && base_url.is_none() {
             return Err(ModelError::NoKey(api));
         }
@@ -87,6 +81,7 @@ impl Model {
         let _ = rustls::crypto::ring::default_provider().install_default();
         // A redirect would carry `x-api-key` to another host.
         let mut http = reqwest::Client::builder()
+            .user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
         if matches!(endpoint.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
@@ -97,20 +92,15 @@ impl Model {
             }
         }
         let http = http.build().map_err(|error| ModelError::Client(failure::with_causes(&error)))?;
-        let client = genai::Client::builder().with_reqwest(http).build();
         Ok(Self {
             api,
             name: name.to_owned(),
-            client: client.map_err(|error| ModelError::Client(error.to_string()))?,
-            target: ServiceTarget {
-                endpoint: Endpoint::from_owned(endpoint.as_str()),
-                auth: AuthData::from_single(key.as_deref().unwrap_or("none")),
-                model: ModelIden::new(api.adapter(), api.name_for_client(name)),
-            },
+            http,
+            endpoint,
             key,
             takes_cache_key: api == Api::OpenAiResponses || base_url.is_none() || name.starts_with("gpt-"),
             reasons: AtomicBool::new(true),
-            renames_bound: AtomicBool::new(false),
+            newer_bound: AtomicBool::new(base_url.is_none()),
         })
     }
 
@@ -136,21 +126,35 @@ impl Model {
         }
     }
 
-    pub(crate) async fn ask(&self, prompt: Prompt<'_>, turn: &Reservation) -> Result<Reply, Failure> {
-        let options = self.options(prompt.cache_key, turn);
-        let answer = self.client.exec_chat(self.target.clone(), self.request(prompt, turn), Some(&options));
-        let mut failure = match answer.await {
-            Ok(response) => return Reply::read(self.api, response),
-            Err(error) => match Reply::salvage(self.api, &error) {
-                Some(reply) => return Ok(reply),
-                None => Failure::of(&error),
-            },
+    /// Sends one request, and reads at most `most` of the answer.
+    pub(crate) async fn ask(
+        &self,
+        mut prompt: Prompt<'_>,
+        turn: &Reservation,
+        most: Bytes,
+    ) -> Result<Reply, Failure> {
+        prompt.messages.extend(turn.report_prompt().map(Message::User));
+        let options = Options {
+            model: &self.name,
+            max_reply: turn.max_reply(),
+            may_call: turn.report_prompt().is_none(),
+            cache_key: self.takes_cache_key.then_some(prompt.cache_key),
+            newer_bound: self.newer_bound.load(Ordering::Relaxed),
+            reasons: self.reasons.load(Ordering::Relaxed),
         };
-        let sent = |field| options.extra_body.as_ref().is_some_and(|body| body.get(field).is_some());
-        if sent("include") && failure.cause.contains("Encrypted content is not supported") {
+        let request =
+            serde_json::to_vec(&wire::request(self.api, &prompt, &options)).expect("a value is JSON");
+        let mut failure = match self.post(request, most).await {
+            Ok(body) => {
+                let sound = |reply: &Reply| !body["error"].is_object() || !reply.text.is_empty();
+                return wire::reply(self.api, &body).filter(sound).ok_or_else(|| Failure::unreadable(&body));
+            }
+            Err(failure) => failure,
+        };
+        if options.reasons && failure.cause.contains("Encrypted content is not supported") {
             self.reasons.store(false, Ordering::Relaxed);
-        } else if options.max_tokens.is_some() && failure.cause.contains("Use 'max_completion_tokens'") {
-            self.renames_bound.store(true, Ordering::Relaxed);
+        } else if !options.newer_bound && failure.cause.contains("Use 'max_completion_tokens'") {
+            self.newer_bound.store(true, Ordering::Relaxed);
         } else {
             return Err(failure);
         }
@@ -158,49 +162,27 @@ impl Model {
         Err(failure)
     }
 
-    fn request(&self, Prompt { system, tools, mut messages, .. }: Prompt, turn: &Reservation) -> ChatRequest {
-        // The tools stay listed on the report's turn: the cached prefix and signed reasoning depend on them.
-        messages.extend(turn.report_prompt().map(ChatMessage::user));
-        let mut tools = tools.to_vec();
-        if self.api == Api::OpenAiResponses {
-            // Strict is this protocol's default, and makes every parameter required.
-            tools.iter_mut().for_each(|tool| tool.strict = Some(false));
+    async fn post(&self, json: Vec<u8>, most: Bytes) -> Result<Value, Failure> {
+        let request =
+            self.http.post(self.endpoint.clone()).header(CONTENT_TYPE, "application/json").body(json);
+        let sent = self.api.sign(request, self.key.as_deref()).send().await;
+        let (mut answer, mut body) = (sent.map_err(|error| Failure::unsent(&error))?, Vec::new());
+        let whole = loop {
+            match answer.chunk().await {
+                Ok(Some(chunk)) if body.len() + chunk.len() <= most.as_usize() => {
+                    body.extend_from_slice(&chunk)
+                }
+                Ok(Some(_)) => break Err(format!("the answer is over {most} (max_answer_bytes)")),
+                Ok(None) => break Ok(()),
+                Err(error) => break Err(failure::with_causes(&error)),
+            }
+        };
+        if !answer.status().is_success() {
+            return Err(Failure::refused(answer.status(), &String::from_utf8_lossy(&body), answer.headers()));
         }
-        if self.api != Api::Anthropic {
-            return ChatRequest::new(messages).with_system(system).with_tools(tools);
-        }
-        // Four marks are allowed. A cache entry is sought only 20 blocks back from each, so the last turn but
-        // one is marked too.
-        messages.insert(0, ChatMessage::system(system));
-        let (opening, turns) = messages.split_at_mut(2);
-        let results = turns.iter_mut().rev().filter(|message| message.role == ChatRole::Tool).take(2);
-        for message in opening.iter_mut().chain(results) {
-            message.options = Some(CacheControl::Ephemeral.into());
-        }
-        ChatRequest::new(messages).with_tools(tools)
-    }
-
-    fn options(&self, cache_key: &str, turn: &Reservation) -> ChatOptions {
-        let mut options = ChatOptions::default().with_capture_raw_body(true);
-        // Gemini names the model in the URL.
-        let mut extra = if self.api == Api::Gemini { json!({}) } else { json!({"model": self.name}) };
-        let bound = u32::try_from(turn.max_reply().0).unwrap_or(u32::MAX);
-        if self.renames_bound.load(Ordering::Relaxed) {
-            extra["max_completion_tokens"] = json!(bound);
-        } else {
-            options = options.with_max_tokens(bound);
-        }
-        if turn.report_prompt().is_some() {
-            options = options.with_tool_choice(ToolChoice::None);
-        }
-        if self.takes_cache_key {
-            options = options.with_prompt_cache_key(cache_key);
-        }
-        if self.api == Api::OpenAiResponses && self.reasons.load(Ordering::Relaxed) {
-            // Nothing is stored with the provider, so reasoning has to travel with the history.
-            extra["include"] = json!(["reasoning.encrypted_content"]);
-        }
-        options.with_extra_body(extra)
+        whole.map_err(Failure::unanswered)?;
+        serde_json::from_str(&String::from_utf8_lossy(&body))
+            .map_err(|_| Failure::unanswered("the answer was not JSON; is the base URL right?"))
     }
 }
 

@@ -80,7 +80,7 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
                     items.extend(signature(&part["thoughtSignature"]));
                     items.push(match (part.get("functionCall"), part.get("functionResponse")) {
                         (Some(made), _) => call(&made["id"], &made["name"], &made["args"]),
-                        (_, Some(answer)) => result(&answer["id"], &answer["response"]["content"]),
+                        (_, Some(answer)) => result(&answer["id"], &answer["response"]["output"]),
                         _ => spoken(role, &part["text"]),
                     });
                 }

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use genai::chat::Tool;
 use serde_json::json;
 use tidegate::tools::{Allow, Toolbox};
 use tidegate::{Gate, Limits, Tokens};
 
 use super::spawn;
 use crate::Agent;
+use crate::model::Tool;
 
 /// What a parent can narrow for its child.
 #[derive(Clone, Default)]
@@ -54,8 +54,10 @@ impl Kit {
             agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, rights.narrow(own)));
         let may_spawn = name.matches('.').count() < limits.max_depth && limits.max_children > 0;
         let definitions = (tools.definitions().into_iter())
-            .map(|tool| {
-                Tool::new(tool.name).with_description(tool.description).with_schema(tool.schema.into())
+            .map(|tool| Tool {
+                name: tool.name,
+                description: tool.description,
+                parameters: tool.schema.into(),
             })
             .chain(may_spawn.then(|| spawn::definition(limits)))
             .collect();
@@ -77,11 +79,7 @@ impl Kit {
 
     /// All that the first request sends, to be counted.
     pub fn opening(&self, task: &str) -> String {
-        let tools = self.definitions.iter().map(|tool| {
-            let function =
-                json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-            json!({"type": "function", "function": function})
-        });
+        let tools = self.definitions.iter().map(|tool| json!({"type": "function", "function": tool}));
         format!("{}\n{}\n{task}", self.system, tools.collect::<serde_json::Value>())
     }
 

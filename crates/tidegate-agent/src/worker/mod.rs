@@ -122,7 +122,7 @@ impl<'a> Worker<'a> {
                     let unreadable = if reply.finish == Finish::Cut { &cut } else { NOT_AN_OBJECT };
                     let answers = self.answer(&reply.calls, unreadable).await;
                     let results = self.admit(&reply.calls, answers);
-                    self.history.push(reply.message, reply.calls, results);
+                    self.history.push(reply.echo, reply.calls, results);
                 }
                 Finish::Whole if !reply.text.is_empty() => {
                     return (Stop::new(Status::Completed, "the model finished"), Some(reply.text));

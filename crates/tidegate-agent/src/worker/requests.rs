@@ -14,11 +14,13 @@ impl Worker<'_> {
         let tree = self.tree;
         // The deadline ends the work, but not the report.
         let halt = if turn.report_prompt().is_some() { &tree.cancelled } else { &tree.over };
-        let patience = self.kit.gate.limits().request_timeout;
+        let limits = self.kit.gate.limits();
+        let patience = limits.request_timeout;
         let cache_key = format!("tidegate-{:x}-{}", tree.id, self.kit.name);
         let (system, tools) = (&self.kit.system, &self.kit.definitions);
         let prompt = Prompt { system, tools, messages: self.history.messages(), cache_key: &cache_key };
-        let answer = halt.run_until_cancelled(timeout(patience, tree.agent.model.ask(prompt, &turn))).await;
+        let ask = tree.agent.model.ask(prompt, &turn, limits.max_answer_bytes);
+        let answer = halt.run_until_cancelled(timeout(patience, ask)).await;
         let failure = match answer {
             Some(Ok(Ok(reply))) => {
                 self.settle(turn, &reply);

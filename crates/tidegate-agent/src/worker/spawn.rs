@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::BoxFuture;
-use genai::chat::Tool;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidegate::{Activity, Gate, Limits, Setting, Tokens};
 
 use super::{Answer, Ended, Kit, Worker};
+use crate::model::Tool;
 
 pub(super) const NAME: &str = "spawn";
 
@@ -27,8 +27,8 @@ pub(super) fn definition(limits: &Limits) -> Tool {
         "write_paths": write_paths,
         "max_output_tokens": described("integer", "Cap on each of its results and on its report."),
     });
-    let schema = json!({"type": "object", "properties": properties, "required": ["task"]});
-    Tool::new(NAME).with_description(description).with_schema(schema)
+    let parameters = json!({"type": "object", "properties": properties, "required": ["task"]});
+    Tool { name: NAME, description, parameters }
 }
 
 #[derive(Deserialize)]

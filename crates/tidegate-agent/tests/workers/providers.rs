@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidegate::tools::Roots;
-use tidegate::{Gate, Limits, Tokens};
+use tidegate::{Bytes, Gate, Limits, Share, Tokens};
 use tidegate_agent::scripted::Step;
 use tidegate_agent::{Agent, Api, Model, Status};
 
@@ -260,4 +260,83 @@ fn a_deployment_that_refuses_max_tokens_gets_the_bound_by_its_newer_name() {
     assert_eq!(rig.run("Look.").report, "Done.");
     let body = &rig.server.requests()[1].body;
     assert!(body["max_tokens"].is_null() && body["max_completion_tokens"] == 16_000);
+}
+
+#[test]
+fn an_answer_past_max_answer_bytes_is_given_up() {
+    let limits = Limits { max_answer_bytes: Bytes(4096), max_retries: 0, ..Limits::default() };
+    let reason = |step| in_order(Api::OpenAiChat, limits.clone(), vec![step]).run("Look.").reason;
+    assert_eq!(reason(Step::say("word ".repeat(700))), "the model finished");
+    assert_eq!(
+        reason(Step::say("word ".repeat(900))),
+        "a request failed: the answer is over 4 KiB (max_answer_bytes)"
+    );
+    assert!(reason(Step::error(401, &"no ".repeat(1 << 20))).starts_with("a request failed: HTTP 401"));
+}
+
+#[test]
+fn a_reply_goes_back_with_the_fields_that_we_do_not_know() {
+    let signed = json!({"google": {"thought_signature": "sealed"}});
+    let call = json!({"id": "c", "function": {"name": "list", "arguments": "{}"}, "extra_content": signed});
+    let message = json!({"role": "assistant", "reasoning_content": "signed-c", "tool_calls": [call]});
+    let items = json!([
+        {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed-c"},
+        {"type": "message", "role": "assistant", "phase": "commentary", "content": [{"type": "output_text", "text": "So."}]},
+        {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "list", "arguments": "{}"},
+    ]);
+    let blocks = json!([
+        {"type": "redacted_thinking", "data": "sealed"},
+        {"type": "tool_use", "id": "c", "name": "list", "input": {}},
+    ]);
+    let parts = json!([{"functionCall": {"name": "list", "args": {}}, "thoughtSignature": "signed-"}]);
+    let inner = |list: &Value| list.to_string().trim_matches(['[', ']']).to_owned();
+    for (api, body, echoed) in [
+        (Api::OpenAiChat, json!({"choices": [{"message": message}]}), message.to_string()),
+        (Api::OpenAiResponses, json!({"output": items}), inner(&items)),
+        (Api::Anthropic, json!({"content": blocks}), inner(&blocks)),
+        (Api::Gemini, json!({"candidates": [{"content": {"parts": parts}}]}), inner(&parts)),
+    ] {
+        let rig = in_order(api, Limits::default(), vec![answer(body)]);
+        assert_eq!(rig.run("Look.").report, "Done.", "{api}");
+        let sent = rig.server.requests()[1].body.to_string();
+        assert!(sent.contains(&echoed) && sent.contains("No files in ."), "{api}: {sent}");
+    }
+}
+
+#[test]
+fn each_protocols_usage_is_read_with_its_cached_and_reasoning_tokens() {
+    let cached = json!({"cached_tokens": 600});
+    let said = json!([{"type": "message", "content": [{"type": "output_text", "text": "Done."}]}]);
+    for (api, body) in [
+        (
+            Api::OpenAiChat,
+            json!({"choices": [{"message": {"content": "Done."}}],
+            "usage": {"prompt_tokens": 1000, "prompt_tokens_details": cached, "completion_tokens": 20, "total_tokens": 1050}}),
+        ),
+        (
+            Api::OpenAiResponses,
+            json!({"output": said,
+            "usage": {"input_tokens": 1000, "input_tokens_details": cached, "output_tokens": 50}}),
+        ),
+        (
+            Api::Anthropic,
+            json!({"content": [{"type": "text", "text": "Done."}], "usage":
+            {"input_tokens": 100, "cache_creation_input_tokens": 300, "cache_read_input_tokens": 600, "output_tokens": 50}}),
+        ),
+        (
+            Api::Gemini,
+            json!({"candidates": [{"content": {"parts": [{"text": "Hm.", "thought": true}, {"text": "Done."}]}}],
+            "usageMetadata":
+            {"promptTokenCount": 1000, "cachedContentTokenCount": 600, "candidatesTokenCount": 20, "thoughtsTokenCount": 30}}),
+        ),
+    ] {
+        let outcome =
+            in_order(api, Limits { cached_weight: Share(0.5), ..Limits::default() }, vec![answer(body)])
+                .run("Look.");
+        assert_eq!(
+            (outcome.report.as_str(), outcome.tokens_spent),
+            ("Done.", Tokens(400 + 300 + 50)),
+            "{api}"
+        );
+    }
 }
