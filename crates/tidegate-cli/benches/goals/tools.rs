@@ -71,6 +71,20 @@ pub fn search(bench: &Bench) {
         32.0,
         "MB",
     );
+
+    let folder = bench.folder().join("wide");
+    std::fs::create_dir(&folder).unwrap();
+    for n in 0..200_000 {
+        std::fs::write(folder.join(format!("sample_{n:08}.txt")), format!("label {}\n", n % 7)).unwrap();
+    }
+    for call in ["list wide", "search label wide"] {
+        goal(
+            &format!("{call}, of 200,000 files: memory"),
+            bench.peak_mb(&format!("$TIDEGATE {call}")),
+            32.0,
+            "MB",
+        );
+    }
 }
 
 /// Outlines this project's own sources, joined.
@@ -85,6 +99,16 @@ pub fn read(bench: &Bench) {
     let [outline] = medians(15, || (), |_| succeed(&mut bench.tidegate(&["read", "big.rs"])));
     goal("outline of 542 KB", ms(outline), 150.0, "ms");
     goal("  memory", bench.peak_mb("$TIDEGATE read big.rs"), 32.0, "MB");
+    let method =
+        |n| format!("    int m{n}(int a) {{\n        return limit(a * {n}, \"over its bound\");\n    }}\n\n");
+    let class = format!("class Big {{\n{}}}\n", (0..20_000).map(method).collect::<String>());
+    for (what, source) in
+        [("one class", class), ("open brackets", format!("int a = {}", "(".repeat(4_000_000)))]
+    {
+        std::fs::write(bench.folder().join("Big.java"), &source).unwrap();
+        let what = format!("  memory for {:.1} MB of {what}", source.len() as f64 / 1e6);
+        goal(&what, bench.peak_mb("$TIDEGATE read Big.java"), 32.0, "MB");
+    }
 
     inputs::write(&bench.folder().join("log"), 500_000_000, "", inputs::plain);
     let texts = ["wc -l log", "$TIDEGATE read log --lines 9000000:9000050"];

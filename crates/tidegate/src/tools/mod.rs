@@ -22,6 +22,7 @@ mod edit;
 mod error;
 mod exec;
 mod files;
+mod filter;
 mod held;
 mod jobs;
 mod list;

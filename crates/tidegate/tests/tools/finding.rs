@@ -1,6 +1,7 @@
 use insta::assert_snapshot;
 use proptest::prelude::*;
 use serde_json::json;
+use tidegate::Bounded;
 use tidegate::tools::{Roots, Toolbox};
 
 use crate::{Project, id, saved_forms, seeded, tokens};
@@ -12,6 +13,13 @@ fn accounted(listing: &str) -> usize {
         None => 1,
     };
     listing.lines().filter(|row| !row.starts_with("[tidegate")).map(count).sum()
+}
+
+/// All the rows of a cut result.
+fn saved(project: &Project, result: &Bounded) -> String {
+    let mut saved = Vec::new();
+    project.tools.gate().recall_raw(result.id().unwrap(), &Default::default(), &mut saved).unwrap();
+    String::from_utf8(saved).unwrap()
 }
 
 #[test]
@@ -93,10 +101,9 @@ fn room_is_shared_between_files_and_the_rest_can_be_recalled() {
     assert!(recalled.contains("a/loud.txt:4321:hit 4321"), "{recalled}");
     let listed = project.call("list", json!({})).render();
     assert_snapshot!(listed.text().replace(listed.id().unwrap(), "ID"));
-    let mut saved = Vec::new();
-    project.tools.gate().recall_raw(listed.id().unwrap(), &Default::default(), &mut saved).unwrap();
+    let saved = saved(&project, &listed);
     let many: String = (0..300).map(|n| format!("many/{n:03}.txt\n")).collect();
-    assert_eq!(saved, format!("a/loud.txt\na/quiet.txt\n{many}z.txt\n").as_bytes());
+    assert_eq!(saved, format!("a/loud.txt\na/quiet.txt\n{many}z.txt\n"));
     assert_eq!((listed.cuts()[0].total_lines, listed.cuts()[0].total_bytes.as_usize()), (303, saved.len()));
 }
 
@@ -124,10 +131,8 @@ fn matches_around_a_long_line_are_each_found_once() {
     let project = Project::new();
     project.file("a.txt", format!("{0}{1}\n{0}", "hit\n".repeat(20_000), "x".repeat(3 << 20)));
     let found = project.call("search", json!({"pattern": "hit"})).render();
-    let mut saved = Vec::new();
-    project.tools.gate().recall_raw(found.id().unwrap(), &Default::default(), &mut saved).unwrap();
     let rows: String = (1..=40_001).filter(|n| *n != 20_001).map(|n| format!("a.txt:{n}:hit\n")).collect();
-    assert!(saved == rows.as_bytes() && !found.text().contains("skipped"), "{found:.300}");
+    assert!(saved(&project, &found) == rows && !found.text().contains("skipped"), "{found:.300}");
 }
 
 #[test]
@@ -142,6 +147,27 @@ fn what_was_not_searched_is_told() {
             .concat()
     );
     assert_eq!(project.ok("search", json!({"pattern": "hit", "path": "image.png"})), "image.png:1:␀hit\n");
+}
+
+#[test]
+fn a_very_wide_folder_is_walked_like_any_other() {
+    let project = Project::new();
+    project.file(".gitignore", "*7\n");
+    project.file("a/.ignore", "*8\n");
+    let name = |n: usize| format!("a/wide/{}{n:04}", "x".repeat(200));
+    for path in (0..4000).map(name).chain(["a/b", "a/wide/z/deep", "c"].map(String::from)) {
+        project.file(&path, "hit\n");
+    }
+    let wide: String =
+        (0..4000).filter(|n| n % 10 != 7 && n % 10 != 8).map(|n| name(n) + ":1:hit\n").collect();
+    let wide = wide + "a/wide/z/deep:1:hit\n";
+    for (path, rows) in [(".", format!("a/b:1:hit\n{wide}c:1:hit\n")), ("a/wide", wide)] {
+        assert!(
+            saved(&project, &project.call("search", json!({"pattern": "hit", "path": path})).render())
+                == rows,
+            "{path}"
+        );
+    }
 }
 
 #[test]
