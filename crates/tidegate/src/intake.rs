@@ -10,7 +10,7 @@ use crate::locking::lock;
 use crate::{Bytes, Capture, Excerpt, Limits};
 
 /// A shorter stream would not repay the thread and the copying.
-const FLOOD: Bytes = Bytes(8 << 20);
+const FLOOD: Bytes = Bytes(512 << 10);
 const BUFFERS: usize = 4;
 
 struct Helper {

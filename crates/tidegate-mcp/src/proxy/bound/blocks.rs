@@ -93,6 +93,18 @@ impl<'a> Block<'a> {
         self.inner.as_ref().unwrap_or(&self.outer).get("uri")
     }
 
+    /// Adds it to the text that many blocks are joined in, unless it stays among the `media`.
+    fn join(self, lines: &mut impl Write, media: &mut Vec<Self>) {
+        match &self.body {
+            Body::Media => media.push(self),
+            Body::Text(source, _) => {
+                self.uri().inspect(|uri| write_line(lines, &format!("{MARKER_START}resource {uri}]")));
+                write_line(lines, &source.text);
+            }
+            _ => write_line(lines, &self.json.written()),
+        }
+    }
+
     /// The block with `text` in place of its own, or a block of text in its place.
     fn holding(&self, kind: Kind, text: &str) -> String {
         match (&self.body, &self.inner) {
@@ -106,6 +118,21 @@ impl<'a> Block<'a> {
             _ => plain(kind, self.uri(), text),
         }
     }
+}
+
+fn write_line(lines: &mut impl Write, text: &str) {
+    let _ = lines
+        .write_all(text.strip_suffix('\n').unwrap_or(text).as_bytes())
+        .and_then(|()| lines.write_all(b"\n"));
+}
+
+/// The text of a block as the SDKs write it. A list may come as a block for each item, too many to parse again.
+fn bare_text<'a>(block: &Json<'a>) -> Option<Cow<'a, str>> {
+    let rest = block.parsed()?.strip_prefix(r#"{"type":"text","text":"#)?.strip_suffix('}')?;
+    // A third quote that no backslash stands before would belong to a further member.
+    let bare = memchr::memchr_iter(b'"', rest.as_bytes())
+        .filter(|&at| rest.as_bytes()[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0);
+    (bare.count() == 2).then(|| unquote(rest))?
 }
 
 fn plain(kind: Kind, uri: Option<&str>, text: &str) -> String {
@@ -174,22 +201,19 @@ impl<'a> Blocks<'a> {
         let mut recorder = self.gate.record();
         // A recorder that saves writes each piece to the disk, and never fails.
         let mut lines = BufWriter::with_capacity(64 << 10, &mut recorder);
-        let unread =
-            self.unread.iter().map(|json| Block::read(self.gate, self.kind, json, &mut self.allowance));
-        for block in std::mem::take(&mut self.blocks).into_iter().chain(unread) {
-            let text = match &block.body {
-                Body::Media => {
-                    self.blocks.push(block);
-                    continue;
-                }
-                Body::Text(source, _) => {
-                    block.uri().map(|uri| writeln!(lines, "{MARKER_START}resource {uri}]"));
-                    Cow::Borrowed(&*source.text)
-                }
-                _ => block.json.written(),
-            };
-            let _ = writeln!(lines, "{}", text.strip_suffix('\n').unwrap_or(&text));
+        let mut media = Vec::new();
+        for block in std::mem::take(&mut self.blocks) {
+            block.join(&mut lines, &mut media);
         }
+        for json in self.unread {
+            match bare_text(json).filter(|_| self.kind == Kind::Content) {
+                Some(text) => write_line(&mut lines, &text),
+                None => {
+                    Block::read(self.gate, self.kind, json, &mut self.allowance).join(&mut lines, &mut media)
+                }
+            }
+        }
+        self.blocks = media;
         drop(lines);
         self.joined = Some((recorder.finish(), uri));
     }
@@ -258,5 +282,19 @@ impl Drawn<'_> {
 
     pub fn into_json(self) -> Vec<String> {
         self.blocks.into_iter().map(|(json, _)| json.to_string()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_block_with_nothing_but_its_text_is_bare() {
+        let bare = |rest: &str| {
+            bare_text(&Json::Parsed(&format!(r#"{{"type":"text","text":{rest}}}"#))).map(Cow::into_owned)
+        };
+        assert_eq!(bare(r#""say \"hi\" \\""#).as_deref(), Some(r#"say "hi" \"#));
+        assert_eq!([r#""a\\","text":"b""#, r#"["a"]"#, "7"].map(bare), [None, None, None]);
     }
 }
