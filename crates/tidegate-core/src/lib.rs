@@ -28,17 +28,19 @@ mod limits;
 mod render;
 mod select;
 mod shape;
+mod sharing;
 mod tokens;
 mod units;
 
 pub use capture::{Capture, Excerpt};
 pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, finished_len, safe_cut};
-pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning, share_turn};
+pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning};
 pub use limits::{Limit, LimitError, Limits};
 pub use render::{
     Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream,
 };
 pub use shape::{Pointer, PointerError};
+pub use sharing::fair_shares;
 pub use tokens::{CountTokens, Tokenizer};
 pub use units::{Bytes, Grouped, Setting, Share, Tokens};

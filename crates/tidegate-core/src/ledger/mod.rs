@@ -2,16 +2,14 @@
 
 mod meter;
 mod notice;
-mod sharing;
 mod starvation;
 #[cfg(test)]
 mod tests;
 
 pub use notice::Warning;
-pub use sharing::share_turn;
 pub use starvation::Activity;
 
-use crate::{Limits, Tokens};
+use crate::{Limits, Tokens, fair_shares};
 use meter::{Kind, Meter, REPORT_PROMPT, TURN_RESULTS};
 use starvation::Reads;
 
@@ -306,7 +304,7 @@ impl Ledger {
         results: impl IntoIterator<Item = (R, Activity)>,
     ) -> Vec<R::Admitted> {
         let (mut results, activities): (Vec<R>, Vec<Activity>) = results.into_iter().unzip();
-        let mut wanted: Vec<Tokens> = results.iter().map(Admit::wanted).collect();
+        let wanted: Vec<Tokens> = results.iter().map(Admit::wanted).collect();
         let Some(largest) = (0..wanted.len()).max_by_key(|&at| wanted[at]) else { return Vec::new() };
         let framing = Tokens(FRAMING.0 * wanted.len() as u64);
 
@@ -323,16 +321,17 @@ impl Ledger {
             None => self.reads.hint(&activities),
         };
         let room = self.unscaled(room).min(self.limits.max_turn_tokens) - framing;
+        let mut wanted: Vec<u64> = wanted.iter().map(|tokens| tokens.0).collect();
         let allowances = match note {
-            None => share_turn(&wanted, room),
+            None => fair_shares(&wanted, room.0),
             Some((carrier, note)) => {
                 results[carrier].note(&note);
                 // However many share the turn, the carrier has room for the note.
                 let whole = results[carrier].wanted();
                 let kept = whole.min(Limits::MIN_OUTPUT_TOKENS);
-                wanted[carrier] = whole - kept;
-                let mut allowances = share_turn(&wanted, room - kept);
-                allowances[carrier] += kept;
+                wanted[carrier] = (whole - kept).0;
+                let mut allowances = fair_shares(&wanted, (room - kept).0);
+                allowances[carrier] += kept.0;
                 allowances
             }
         };
@@ -340,7 +339,7 @@ impl Ledger {
         let mut total = framing;
         let sized = results.into_iter().zip(allowances).zip(activities);
         let admitted = sized.map(|((result, allowance), activity)| {
-            let (admitted, tokens) = result.admit(allowance);
+            let (admitted, tokens) = result.admit(Tokens(allowance));
             total += tokens;
             self.reads.record(activity, tokens);
             admitted

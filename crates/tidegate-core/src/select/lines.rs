@@ -82,6 +82,11 @@ impl Lines {
         if self.stamped() && entry.place.starts_line { &text[stamp_len(text)..] } else { text }
     }
 
+    /// Whether the entry tells of trouble as programs do: after a name and a colon.
+    pub(crate) fn is_complaint(&self, entry: &Entry) -> bool {
+        entry.marks().reports_trouble() && self.text(entry).contains(": ")
+    }
+
     /// Whether the entry is a scrap of text inside what is, on the whole, binary data.
     pub(crate) fn amid_binary(&self, entry: &Entry) -> bool {
         let Losses { binary_span, binary_stretches, binary_bytes, .. } = self.losses;

@@ -17,6 +17,8 @@ const FIRST_LINE: f32 = 0.02;
 const LAST_LINE: f32 = 0.5;
 /// The least that the kinds of failure in a log are worth together.
 const ALL_FAILURES: f32 = 0.1;
+/// The same for complaints such as `cp: cannot stat`, in a log with no plainer sign of failure.
+const ALL_COMPLAINTS: f32 = 0.004;
 /// What a byte is worth at the start and at the end; it falls off with the distance.
 const START: f32 = 0.004;
 const END: f32 = 0.004;
@@ -50,11 +52,8 @@ impl Log {
             lines.entries.chunks(MOST_SCORED).flat_map(|entries| model.values(&columns(lines, entries)));
         let mut values: Vec<f32> = scored.collect();
         // The scorer knows only failed runs. Mere data reads better in two unbroken runs than in scraps.
-        let trust = if failed || lines.entries.iter().any(|entry| entry.marks().reports_failure()) {
-            1.0
-        } else {
-            0.02
-        };
+        let failed = failed || lines.entries.iter().any(|entry| entry.marks().reports_failure());
+        let trust = if failed { 1.0 } else { 0.02 };
         for (value, entry) in values.iter_mut().zip(&lines.entries) {
             let near = |weight: f32, distance: u64| weight / (distance as f32 + 200.0);
             let place = near(START, entry.offset) + near(END, lines.bytes - entry.offset);
@@ -63,12 +62,13 @@ impl Log {
         let best_copy = best_by(lines, &values, |entry| entry.exact);
         let best_of_cause = best_by(lines, &values, |entry| entry.reading.cause);
         // Whatever the scorer makes of a log unlike any that it was fitted on, each kind of failure has a claim.
-        let failures: Vec<usize> = best_of_cause
-            .values()
-            .copied()
-            .filter(|&at| lines.entries[at].marks().reports_failure())
-            .collect();
-        failures.iter().for_each(|&at| values[at] = values[at].max(ALL_FAILURES / failures.len() as f32));
+        let claims = |entry: &Entry| {
+            if failed { entry.marks().reports_failure() } else { lines.is_complaint(entry) }
+        };
+        let kinds: Vec<usize> =
+            best_of_cause.values().copied().filter(|&at| claims(&lines.entries[at])).collect();
+        let claim = if failed { ALL_FAILURES } else { ALL_COMPLAINTS } / kinds.len() as f32;
+        kinds.iter().for_each(|&at| values[at] = values[at].max(claim));
         let mut counts = HashMap::default();
         for (at, entry) in lines.entries.iter().enumerate() {
             let copies = lines.tallies.exact.count(entry.exact);

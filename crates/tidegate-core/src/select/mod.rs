@@ -14,7 +14,7 @@ mod words;
 pub(crate) use features::columns;
 pub(crate) use lines::{Entry, Lines};
 pub(crate) use log::Log;
-pub(crate) use marks::Reading;
+pub(crate) use marks::{Marks, Reading};
 pub(crate) use model::FITTED;
 pub use model::{Model, Table};
 pub(crate) use pool::Pool;

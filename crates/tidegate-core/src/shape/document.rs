@@ -1,8 +1,10 @@
 //! Source code and prose, which are read from the start. A word such as "error" means nothing in them.
 
+use std::collections::HashMap;
+
 use super::is_diagnostic;
 use crate::render::{Body, GAP_MARKER, Room, Sheet};
-use crate::select::{Entry, Lines};
+use crate::select::{Entry, Lines, Marks};
 
 /// The lines by which a stream is judged.
 const SAMPLE: usize = 600;
@@ -36,7 +38,28 @@ fn is_prose(line: &str) -> bool {
         line.chars().filter(|&c| c.is_alphabetic() || c.is_whitespace() || ",.'，。、".contains(c)).count();
     let words = line.split_whitespace().count().max(line.chars().filter(|c| !c.is_ascii()).count() / 2);
     let in_columns = line.trim().contains("   ");
-    words >= 7 && !in_columns && wordy * 10 >= line.chars().count() * 9
+    let is_test = line.trim_start().starts_with(['✓', '✔']);
+    words >= 7 && !is_test && !in_columns && wordy * 10 >= line.chars().count() * 9
+}
+
+/// Whether three words, digits aside, start nine lines in ten. A program writes so, and a person does not.
+fn is_monotonous<'a>(sample: impl Iterator<Item = &'a str>) -> bool {
+    let mut openings: HashMap<String, usize> = HashMap::new();
+    for word in sample.filter_map(|line| line.split_whitespace().next()) {
+        *openings.entry(word.replace(char::is_numeric, "")).or_default() += 1;
+    }
+    let mut counts: Vec<_> = openings.into_values().collect();
+    counts.sort_unstable();
+    counts.iter().rev().take(3).sum::<usize>() * 10 >= counts.iter().sum::<usize>() * 9
+}
+
+/// Whether a line is a rare report of trouble, and no code, comment or item of a list.
+fn is_outcry(lines: &Lines, entry: &Entry) -> bool {
+    let (text, marks) = (lines.text(entry), entry.marks());
+    (lines.is_complaint(entry) || marks.reports_failure() && marks.has(Marks::VERDICT | Marks::EXCEPTION))
+        && u64::from(lines.tallies.cause.count(entry.reading.cause)) * 50 <= lines.end.line
+        && !is_code(text)
+        && !text.trim_start().starts_with(['-', '*', '#'])
 }
 
 /// Whether the stream reads as a file that someone wrote, with no sign of a program's failure.
@@ -65,7 +88,13 @@ pub(super) fn is_document(lines: &Lines) -> bool {
     let markdown =
         opens_with(&["# ", "<", "---", "[!"]) && texts().filter(|text| text.starts_with("## ")).count() >= 2;
     let declared = markdown || opens_with(&["#!/", "<!DOCTYPE", "<!doctype", "<html"]);
-    (declared || written * 2 > all) && in_lines && lines.losses.binary_bytes == 0 && !texts().any(failure)
+    // Passing tests can read as prose, and echoed statements as code.
+    let is_log =
+        || is_monotonous(texts().step_by(step)) && lines.entries.iter().any(|entry| is_outcry(lines, entry));
+    (declared || (written * 2 > all && !is_log()))
+        && in_lines
+        && lines.losses.binary_bytes == 0
+        && !texts().any(failure)
 }
 
 pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {

@@ -249,3 +249,29 @@ fn a_long_line_of_a_diff_or_of_matches_is_clipped_at_500_bytes() {
         assert_holds(&result, &["[... part of line "]);
     }
 }
+
+#[test]
+fn a_log_that_reads_like_prose_or_code_still_shows_its_failure() {
+    let sentence = |n: usize| {
+        format!("takes the next {} from the queue and hands it on to the {}", word(n), word(n + 1))
+    };
+    let cases: [(&dyn Fn(usize) -> String, &str); 5] = [
+        (
+            &|n| if n % 5 == 0 { word(n) } else { format!("  ✓ {}", sentence(n)) },
+            "  ✗ keeps the order of its jobs",
+        ),
+        (&|n| format!("app.worker INFO {}", sentence(n)), "app.worker ERROR the queue is gone"),
+        (&|n| format!("Checking {}", sentence(n)), "bash: line 3: jq: command not found"),
+        (&|n| format!("+ export PART{n}=1;"), "make: *** [all] Error 1"),
+        (&|n| format!("INSERT INTO t VALUES ({n});"), "psql:a.sql:12: ERROR:  duplicate key"),
+    ];
+    for (usual, failure) in cases {
+        let log = lines(20_000, |n| if n == 11_111 { failure.to_owned() } else { usual(n) });
+        assert_holds(&cap(log, 2000), &[failure]);
+    }
+    let source = lines(20_000, |n| match n {
+        11_111 => "def fail(): raise KeyError('error: no such key')".to_owned(),
+        _ => format!("def step{n}(): return {n}"),
+    });
+    assert!(!cap(source, 2000).contains("KeyError"));
+}

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::files::{Files, Id, Sorted, TOP};
 use super::held::{Held, Rows};
-use crate::Grouped;
+use crate::{Grouped, fair_shares};
 
 const MATCH: &str = "matching line";
 
@@ -74,7 +74,7 @@ impl Spread {
 
         let (wants, own): (Vec<_>, _) =
             (children.iter().map(|&child| tree.rows(child)).collect(), path.len());
-        for (&child, room) in children.iter().zip(shares(&wants, room)) {
+        for (&child, room) in children.iter().zip(fair_shares(&wants, room)) {
             path.push_str(tree.name(child));
             if tree.is_file(child) {
                 self.file(child, path, room, drawing);
@@ -103,16 +103,4 @@ impl Spread {
             (_, rest) => writeln!(drawing.text, "[... {} more omitted]", Grouped(rest)),
         };
     }
-}
-
-/// Divides `room`: those who want little get it all, and the others equal parts of the rest.
-fn shares(wants: &[u64], mut room: u64) -> Vec<u64> {
-    let mut order: Vec<_> = (0..wants.len()).rev().collect();
-    order.sort_by_key(|index| wants[*index]);
-    let mut shares = vec![0; wants.len()];
-    for (served, index) in order.into_iter().enumerate() {
-        shares[index] = wants[index].min(room / (wants.len() - served) as u64);
-        room -= shares[index];
-    }
-    shares
 }
