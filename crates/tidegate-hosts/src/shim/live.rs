@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::bytes::Regex;
-use tidegate::{Bounded, Bytes, Gate, MARKER_START, Recorder, Room, Stream, Watcher, clean, count_newlines};
+use tidegate::{Bytes, Gate, MARKER_START, Recorder, Room, Stream, Watcher, clean, count_newlines};
+
+use super::sent::Sent;
 
 /// A command that ends sooner shows nothing live, so its notice comes first.
 const LIVE_AFTER: Duration = Duration::from_millis(500);
@@ -31,14 +33,6 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(?i-u)listening|\bserving\b|\bready (?:in|on|at|to)\b|\b(?:running|started) (?:on|at)\b|://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])";
     Regex::new(words).expect("the pattern is valid")
 });
-
-/// What has reached the host before the result.
-#[derive(Debug, Default)]
-pub(super) struct Sent {
-    text: String,
-    /// How much of it is the start of the output. The rest is ours.
-    head: usize,
-}
 
 pub(super) struct Live<W> {
     gate: Gate,
@@ -188,66 +182,12 @@ impl<W: Write> Watcher for Live<W> {
     }
 }
 
-impl Sent {
-    pub(super) fn all(&self) -> &str {
-        &self.text
-    }
-
-    /// What was sent beside the start of the output.
-    pub(super) fn asides(&self) -> &str {
-        &self.text[self.head..]
-    }
-
-    /// What it takes to start a new line.
-    fn joint(&self) -> &'static str {
-        if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" }
-    }
-
-    pub(super) fn with_joint(&self) -> String {
-        [&self.text, self.joint()].concat()
-    }
-
-    /// What is still to send of `result`. The notice of a cut result moves to its first gap.
-    pub(super) fn rest_of(&self, result: &Bounded) -> String {
-        let (head, text) = (&self.text[..self.head], result.text());
-        if self.text.is_empty() || !result.truncated() {
-            return text.strip_prefix(head).unwrap_or(text).to_owned();
-        }
-        let mut lines = text.split_inclusive('\n');
-        let notice = lines.next().unwrap_or_default();
-        let mut lines: Vec<String> = lines.map(str::to_owned).collect();
-        let sent: Vec<&str> = head.split_inclusive('\n').filter(|line| line.ends_with('\n')).collect();
-        let (mut covered, mut dropped) = (0, 0);
-        while let (Some(line), Some(next)) = (lines.get_mut(dropped), sent.get(covered)) {
-            match gap(line) {
-                _ if line.lines().eq(next.lines()) => covered += 1,
-                Some((first, last, _)) if first == covered + 1 && last <= sent.len() => covered = last,
-                Some((first, last, why)) if first == covered + 1 => {
-                    *line = format!("{MARKER_START}lines {}-{last} omitted{why}", sent.len() + 1);
-                    break;
-                }
-                _ => break,
-            }
-            dropped += 1;
-        }
-        let (before, after) = lines[dropped..]
-            .split_at(lines[dropped..].iter().position(|line| line.starts_with(MARKER_START)).unwrap_or(0));
-        [self.joint(), &before.concat(), notice, &after.concat()].concat()
-    }
-}
-
-/// The first and last line that a gap marker names, and the rest of it.
-fn gap(line: &str) -> Option<(usize, usize, &str)> {
-    let (range, why) = line.strip_prefix(MARKER_START)?.strip_prefix("lines ")?.split_once(" omitted")?;
-    let (first, last) = range.split_once('-')?;
-    Some((first.parse().ok()?, last.parse().ok()?, why))
-}
-
 #[cfg(test)]
 mod tests {
     use tidegate::{Store, Tokens};
 
     use super::*;
+    use crate::shim::sent::gap;
 
     /// All that a host gets from a command that prints each piece and then waits for so many milliseconds.
     fn shown(pieces: &[(&str, u64)], tokens: u64) -> String {

@@ -2,6 +2,7 @@
 
 mod live;
 mod relay;
+mod sent;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Write};
@@ -20,7 +21,8 @@ use tidegate::{
 use crate::conversation::{Allowance, Event, Journal, Tally, Turn};
 use crate::host::variable;
 use crate::{Host, with_sandboxes};
-use live::{Live, Sent};
+use live::Live;
+use sent::Sent;
 
 /// Names the host in the environment of a command that the shim runs.
 pub(crate) const INSIDE: &str = "TIDEGATE_SHIM";
