@@ -1,7 +1,7 @@
 //! The way in: a model, tools and limits, from which runs are started.
 
 use std::future::pending;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 
 use tidegate::tools::{Allow, Roots};
@@ -92,13 +92,7 @@ impl Agent {
         Ok(work.await.outcome)
     }
 
-    /// A canonical path as the model would write it.
-    pub(crate) fn show(&self, path: &Path) -> String {
-        let inner = path.strip_prefix(self.roots.base()).unwrap_or(path);
-        if inner.as_os_str().is_empty() { ".".to_owned() } else { inner.display().to_string() }
-    }
-
     pub(crate) fn list(&self, paths: &[PathBuf]) -> String {
-        Vec::from_iter(paths.iter().map(|path| self.show(path))).join(", ")
+        Vec::from_iter(paths.iter().map(|path| self.roots.show(path))).join(", ")
     }
 }

@@ -74,7 +74,7 @@ impl Worker<'_> {
         };
         let (answer, fact) = self.call(call, arguments).await;
         if let (Some(path), true, None) = (path, claimed, &fact) {
-            self.tree.claims().withdraw(&self.kit.name, self.tree.agent.show(&path));
+            self.tree.claims().withdraw(&self.kit.name, self.tree.agent.roots.show(&path));
         }
         self.record(answer, fact)
     }
@@ -83,12 +83,15 @@ impl Worker<'_> {
     fn claim(&self, path: &Path) -> Result<bool, String> {
         let (agent, rights) = (self.tree.agent, &self.kit.rights);
         if let Some(scope) = rights.scope.as_ref().filter(|_| !rights.may_write(path)) {
-            let (path, scope) = (agent.show(path), agent.list(scope));
+            let (path, scope) = (agent.roots.show(path), agent.list(scope));
             return Err(format!(
                 "{path} is not yours to write; put the change in your report. You may write only: {scope}"
             ));
         }
-        self.tree.claims().claim(&self.kit.name, agent.show(path)).map_err(|claimed| claimed.to_string())
+        self.tree
+            .claims()
+            .claim(&self.kit.name, agent.roots.show(path))
+            .map_err(|claimed| claimed.to_string())
     }
 
     async fn call(&self, call: &Call, arguments: &Value) -> (Answer, Option<Fact>) {
@@ -104,7 +107,7 @@ impl Worker<'_> {
     fn record(&mut self, answer: Answer, fact: Option<Fact>) -> Answer {
         match fact {
             Some(Fact::Changed { path }) => {
-                self.deeds.files.insert(self.tree.agent.show(&path));
+                self.deeds.files.insert(self.tree.agent.roots.show(&path));
             }
             Some(Fact::Ran { command, exit_code, .. }) => {
                 let end = exit_code.map_or("left running".to_owned(), |code| format!("exit {code}"));

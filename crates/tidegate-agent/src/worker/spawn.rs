@@ -93,7 +93,7 @@ impl<'a> Worker<'a> {
         tree.children.fetch_add(1, Ordering::Relaxed);
         for path in named.into_iter().flatten() {
             // If the file is taken, the child is told when it writes. A claim on a folder binds nothing.
-            let _ = tree.claims().claim(&name, tree.agent.show(&path));
+            let _ = tree.claims().claim(&name, tree.agent.roots.show(&path));
         }
         let work = Worker::new(tree, kit, ledger, &task).run();
         Ok(Box::pin(async move {

@@ -1,18 +1,19 @@
 //! Our stdin, stdout and stderr, which the host holds.
 
-use std::io::{self, BufRead, Stderr, Stdout};
+use std::io::{self, Stderr, Stdout};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::pipe::PIPE_BUF;
 use rustix::process::{Pid, getppid};
 use tidegate::{Bytes, Cancel, Limits, Room, clean};
 
-use super::framing::{Frame, Framer};
+use super::framing::Frame;
 use super::lock;
+use crate::input::{read_messages, ready};
 
 /// How often a wait looks up to see whether the link is over.
 pub(super) const TICK: Duration = Duration::from_millis(25);
@@ -42,21 +43,8 @@ impl Host {
     }
 
     /// Hands on each message until stdin ends.
-    pub fn read(&self, most: Bytes, mut on: impl FnMut(Frame)) {
-        let mut framer = Framer::new(most);
-        let mut input = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
-        loop {
-            match input.fill_buf() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    _ = ready(io::stdin(), PollFlags::IN, TICK)
-                }
-                Ok([]) | Err(_) => break,
-                Ok(bytes) => framer.push_lines(bytes, &mut on),
-            }
-            input.consume(input.buffer().len());
-        }
-        framer.end(&mut on);
+    pub fn read(&self, most: Bytes, on: impl FnMut(Frame)) {
+        read_messages(most, on);
         self.closed.get_or_init(Instant::now);
     }
 
@@ -110,9 +98,4 @@ impl Host {
         }
         true
     }
-}
-
-/// Whether `event`, a hang-up or an error comes within `wait`.
-fn ready(fd: impl AsFd, event: PollFlags, wait: Duration) -> bool {
-    poll(&mut [PollFd::new(&fd, event)], Timespec::try_from(wait).ok().as_ref()) == Ok(1)
 }

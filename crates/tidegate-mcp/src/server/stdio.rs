@@ -3,7 +3,7 @@
 //! rmcp's own transport drops a request that it cannot parse, and an oversize one whose id comes last, as
 //! the TypeScript client's does. The caller would wait for ever; here it gets an error.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
@@ -11,7 +11,8 @@ use rmcp::{ErrorData, RoleServer};
 use tidegate::Bytes;
 use tokio::sync::mpsc;
 
-use crate::proxy::framing::{Frame, Framer, Skimmer, Subject};
+use crate::input::read_messages;
+use crate::proxy::framing::{Frame, Skimmer, Subject};
 
 pub(super) struct Stdio(mpsc::UnboundedReceiver<ClientJsonRpcMessage>);
 
@@ -55,7 +56,7 @@ fn write(message: &ServerJsonRpcMessage) -> io::Result<()> {
 
 /// Hands on each message that can be served until the input ends, and answers the other requests itself.
 fn read(most: Bytes, serve: &mpsc::UnboundedSender<ClientJsonRpcMessage>) {
-    let mut on_frame = |frame: Frame| {
+    read_messages(most, |frame| {
         let (subject, problem) = match frame {
             Frame::TooLarge(subject) => {
                 (subject, format!("the message is over {most} (max_message_bytes); send less at a time"))
@@ -73,14 +74,5 @@ fn read(most: Bytes, serve: &mpsc::UnboundedSender<ClientJsonRpcMessage>) {
             let error = ErrorData::invalid_request(problem, None);
             let _ = write(&ServerJsonRpcMessage::error(error, serde_json::from_str(&id.0).ok()));
         }
-    };
-    let (mut framer, mut input) = (Framer::new(most), io::BufReader::with_capacity(64 << 10, io::stdin()));
-    loop {
-        match input.fill_buf() {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Ok([]) | Err(_) => return framer.end(&mut on_frame),
-            Ok(bytes) => framer.push_lines(bytes, &mut on_frame),
-        }
-        input.consume(input.buffer().len());
-    }
+    });
 }

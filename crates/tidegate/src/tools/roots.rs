@@ -103,8 +103,8 @@ impl Roots {
         }
     }
 
-    /// `real` as a model should pass it back.
-    pub(super) fn show(&self, real: &Path) -> String {
+    /// The canonical path `real` as a model should pass it back: from the base, if it lies under that.
+    pub fn show(&self, real: &Path) -> String {
         match real.strip_prefix(&self.base).unwrap_or(real).to_string_lossy() {
             shown if shown.is_empty() => ".".to_owned(),
             shown => shown.into_owned(),
