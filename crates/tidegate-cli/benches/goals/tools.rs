@@ -102,8 +102,9 @@ pub fn read(bench: &Bench) {
     let method =
         |n| format!("    int m{n}(int a) {{\n        return limit(a * {n}, \"over its bound\");\n    }}\n\n");
     let class = format!("class Big {{\n{}}}\n", (0..20_000).map(method).collect::<String>());
+    let endless = |sign: &str| format!("int a = {}", sign.repeat(4_000_000));
     for (what, source) in
-        [("one class", class), ("open brackets", format!("int a = {}", "(".repeat(4_000_000)))]
+        [("one class", class), ("open brackets", endless("(")), ("nested negations", endless("!"))]
     {
         std::fs::write(bench.folder().join("Big.java"), &source).unwrap();
         let what = format!("  memory for {:.1} MB of {what}", source.len() as f64 / 1e6);

@@ -137,6 +137,8 @@ fn broken_and_deeply_nested_code_still_answers() {
     assert!(project.ok("read", json!({"path": "a.rs", "symbol": "good"})).starts_with("1\tfn good() {}\n"));
     project.file("deep.rs", format!("{}{}", "mod a {\n".repeat(5000), "}\n".repeat(5000)));
     assert!(project.ok("read", json!({"path": "deep.rs", "outline": true})).contains("1-10000 mod a"));
+    project.file("deeper.rs", format!("{}{}", "mod a {\n".repeat(20_001), "}\n".repeat(20_001)));
+    assert!(project.error("read", json!({"path": "deeper.rs", "outline": true})).contains("no outline"));
 }
 
 #[test]

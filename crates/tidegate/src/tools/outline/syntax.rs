@@ -17,6 +17,8 @@ const PIECE: usize = 48 * 1024;
 /// The parser reports every hundred steps, and its tree grows with them. This many reports suffice for
 /// about 2 MB of ordinary code in one piece.
 const MOST_REPORTS: usize = 12_000;
+/// Each open bracket takes some 250 bytes of the parser's stack.
+const MOST_OPEN: u32 = 20_000;
 const THREADS: usize = 4;
 /// Definitions nested deeper than this are left to those that hold them.
 const DEEPEST: usize = 32;
@@ -30,6 +32,11 @@ struct Piece {
 }
 
 pub(super) fn symbols(grammar: &Grammar, text: &str, give_up: GiveUp) -> Option<Vec<Symbol>> {
+    text.bytes().try_fold(0u32, |open, byte| match byte {
+        b'(' | b'[' | b'{' => (open < MOST_OPEN).then_some(open + 1),
+        b')' | b']' | b'}' => Some(open.saturating_sub(1)),
+        _ => Some(open),
+    })?;
     let (mut pieces, mut symbols, mut retried) = (pieces(text), Vec::new(), false);
     loop {
         let sound = sound_pieces(grammar, text, &pieces, give_up);
