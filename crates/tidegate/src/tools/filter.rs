@@ -11,6 +11,10 @@ use super::error::{ToolError, brief, quoted};
 use super::roots::Place;
 use crate::store::OUTPUTS;
 
+pub(super) fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
+
 /// A walker from `start`, and the test that its entries must pass beside its own.
 pub(super) fn builder(
     context: &Context,
@@ -41,7 +45,7 @@ pub(super) fn builder(
     let outputs: Vec<_> = stores.iter().map(|store| store.join(OUTPUTS)).collect();
 
     let wanted = move |entry: &DirEntry| {
-        let (path, is_dir) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let (path, is_dir) = (entry.path(), is_folder(entry));
         let is = |folders: &[PathBuf], path: &Path| folders.iter().any(|folder| folder.as_os_str() == path);
         // Unlike ripgrep's globs, ours only narrow: they bring back no ignored file.
         let [from_start, from_base] = globs.each_ref().map(|glob| glob.matched(path, is_dir).is_ignore());

@@ -37,6 +37,8 @@ pub(super) struct Scanner<'a> {
     matcher: RegexMatcher,
     context: &'a Context<'a>,
     hits: &'a Hits,
+    /// The most bytes of one file's rows that were held when it last looked. That only falls.
+    most: usize,
 }
 
 fn searcher(binary: BinaryDetection, longest_line: Bytes) -> Searcher {
@@ -60,14 +62,14 @@ impl<'a> Scanner<'a> {
         hits: &'a Hits,
     ) -> Self {
         let searcher = searcher(binary, USUAL_LINE.min(context.gate.limits().max_line_bytes));
-        Self { searcher, matcher: matcher.clone(), context, hits }
+        Self { searcher, matcher: matcher.clone(), context, hits, most: usize::MAX }
     }
 
     /// Searches one file, and tells whether anything matched.
     pub fn scan(&mut self, file: io::Result<File>, path: &dyn Fn() -> String) -> bool {
         let (limits, hits, cancel) = (self.context.gate.limits(), self.hits, self.context.cancel);
         let path = || text::visible(path().as_bytes()).into_owned();
-        let mut rows = Rows::new(&self.matcher, limits.match_window.as_usize(), hits, &path);
+        let mut rows = Rows::new(&self.matcher, limits.match_window.as_usize(), hits, &path, self.most);
         hits.searched.fetch_add(1, Relaxed);
         let outcome = file.and_then(|mut file| {
             let outcome = self.searcher.search_reader(&self.matcher, Cancellable(&file, cancel), &mut rows);
@@ -94,6 +96,7 @@ impl<'a> Scanner<'a> {
         }
         if rows.total > 0 {
             rows.hand_over();
+            self.most = rows.most;
         }
         rows.total > 0
     }
@@ -124,21 +127,15 @@ struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    fn new(matcher: &'a RegexMatcher, window: usize, hits: &'a Hits, path: &'a dyn Fn() -> String) -> Self {
+    fn new(
+        matcher: &'a RegexMatcher,
+        window: usize,
+        hits: &'a Hits,
+        path: &'a dyn Fn() -> String,
+        most: usize,
+    ) -> Self {
         let (file, text, handed, total, last_line, met_binary) = Default::default();
-        Self {
-            matcher,
-            window,
-            hits,
-            path,
-            file,
-            text,
-            handed,
-            most: usize::MAX,
-            total,
-            last_line,
-            met_binary,
-        }
+        Self { matcher, window, hits, path, file, text, handed, most, total, last_line, met_binary }
     }
 
     fn hand_over(&mut self) {

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use ignore::{DirEntry, Walk, WalkState};
 
 use super::error::{ToolError, brief};
+use super::filter::{self, is_folder};
 use super::roots::Place;
-use super::{Context, filter, lock};
+use super::{Context, lock};
 use crate::Grouped;
 
 /// A tree below both of these is done before threads would have started and stopped.
@@ -105,10 +106,6 @@ pub(super) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
         return Err(ToolError::new(format!("over {most} files were found (max_files); narrow path or glob")));
     }
     Ok(())
-}
-
-fn is_folder(entry: &DirEntry) -> bool {
-    entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
 /// Shares the entries of one walker among threads.
