@@ -4,12 +4,12 @@ use std::future::pending;
 use std::path::PathBuf;
 use std::pin::pin;
 
-use tidegate::tools::{Allow, Roots};
-use tidegate::{Gate, Ledger, LedgerError, Limits, RecallBy};
+use tidegate::tools::{Allow, Roots, Toolbox};
+use tidegate::{Gate, Ledger, LedgerError, Limits, RecallBy, Settings};
 
 use crate::log::VERSION;
 use crate::tree::Tree;
-use crate::worker::{Kit, Rights, Worker};
+use crate::worker::{Kit, Rights, SPAWN, Worker};
 use crate::{Event, Model, Outcome, Record};
 
 /// A model with tools and limits. Each run is a tree of workers with a budget of its own.
@@ -19,6 +19,7 @@ pub struct Agent {
     pub(crate) watcher: Box<dyn Fn(Record) + Send + Sync>,
     pub(crate) gate: Gate,
     pub(crate) tool_limits: Vec<(String, Limits)>,
+    pub(crate) allow_secrets: bool,
     allow: Allow,
 }
 
@@ -26,7 +27,16 @@ impl Agent {
     /// An agent that can only read, within `roots` and under the gate's limits.
     pub fn new(model: Model, gate: Gate, roots: Roots) -> Self {
         let gate = gate.recall_by(RecallBy::Tool("recall".to_owned()));
-        Self { model, roots, watcher: Box::new(drop), gate, tool_limits: Vec::new(), allow: Allow::default() }
+        let gate = gate.hide_key(model.key().unwrap_or_default());
+        Self {
+            model,
+            roots,
+            watcher: Box::new(drop),
+            gate,
+            tool_limits: Vec::new(),
+            allow_secrets: false,
+            allow: Allow::default(),
+        }
     }
 
     /// Offers the tools that run commands or change files.
@@ -35,11 +45,25 @@ impl Agent {
         Self { allow, ..self }
     }
 
+    /// Lets the file tools open files of secrets, such as `.env` and private keys, which they otherwise skip.
+    #[must_use]
+    pub fn allow_secrets(self, allow_secrets: bool) -> Self {
+        Self { allow_secrets, ..self }
+    }
+
     /// Holds one tool to `limits` instead of the gate's.
     #[must_use]
     pub fn limit(mut self, tool: &str, limits: Limits) -> Self {
         self.tool_limits.push((tool.to_owned(), limits));
         self
+    }
+
+    /// Holds each tool, `spawn` included, to the gate's limits with the user's `settings` for that tool on top.
+    #[must_use]
+    pub fn settings(self, settings: &Settings) -> Self {
+        let base = self.gate.limits().clone();
+        let tools = Toolbox::names().chain([SPAWN]);
+        tools.fold(self, |agent, tool| agent.limit(tool, settings.limits(base.clone(), Some(tool))))
     }
 
     /// Hands each event to `watcher` as it happens. The run waits for it to return.

@@ -6,9 +6,11 @@ mod live;
 mod output;
 mod screen;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tidegate::{Limit, Limits};
 
 use context::Context;
 
@@ -82,9 +84,27 @@ impl Action {
     }
 }
 
-/// The command line with every flag.
+/// The command line as help shows it: each subcommand with the flags of its own limits.
 fn command() -> clap::Command {
-    Cli::command().args(context::limit_flags(|_| true))
+    Cli::command().mut_subcommands(|subcommand| {
+        let flags = context::described_flags(subcommand.get_name());
+        subcommand.args(flags)
+    })
+}
+
+/// Setting up every limit's flag takes half a millisecond, so only those in `words` are, and help has its own pass.
+fn parse(words: &[OsString]) -> Result<clap::ArgMatches, clap::Error> {
+    let given = |limit: &&Limit| {
+        let flag = limit.flag();
+        words.iter().any(|word| {
+            word.as_encoded_bytes().get(2..).is_some_and(|name| name.starts_with(flag.as_bytes()))
+        })
+    };
+    let flags = Limits::ALL.iter().filter(given).map(|limit| context::flag(limit).global(true));
+    Cli::command()
+        .args(flags)
+        .try_get_matches_from(words)
+        .map_err(|error| command().try_get_matches_from(words).err().unwrap_or(error))
 }
 
 /// `run` keeps the low codes for its command.
@@ -95,15 +115,8 @@ fn main() -> ExitCode {
     if let Some(code) = commands::hosts::called_by_host() {
         return code.into();
     }
-    // Setting up every limit's flag takes half a millisecond, so only help and errors get them all.
     let words: Vec<_> = std::env::args_os().collect();
-    let given = |flag: &str| {
-        words.iter().any(|word| {
-            word.as_encoded_bytes().get(2..).is_some_and(|name| name.starts_with(flag.as_bytes()))
-        })
-    };
-    let quickly = Cli::command().args(context::limit_flags(given)).try_get_matches_from(&words);
-    let matches = match quickly.or_else(|_| command().try_get_matches_from(&words)) {
+    let matches = match parse(&words) {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() && words.get(1).is_some_and(|first| first == "run") => {
             let _ = error.print();
@@ -113,9 +126,10 @@ fn main() -> ExitCode {
     };
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let failed = if matches!(cli.command, Action::Run(_)) { RUN_FAILED } else { 1 };
-    let code = cli.command.execute(&Context::new(matches)).unwrap_or_else(|error| {
-        output::complain(&format!("{error:#}"));
-        failed
-    });
+    let code =
+        Context::new(&matches).and_then(|context| cli.command.execute(&context)).unwrap_or_else(|error| {
+            output::complain(&format!("{error:#}"));
+            failed
+        });
     code.into()
 }

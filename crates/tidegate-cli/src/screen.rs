@@ -56,11 +56,12 @@ impl Screen {
         let frame = shown.join("\r\n");
         let paid_off = Duration::from_secs_f64((frame.len() + 24) as f64 / self.bytes_per_second as f64);
         self.next_frame = elapsed + BETWEEN_FRAMES.max(paid_off);
-        let _ = self.painter.get_or_insert_with(start_painter).0.try_send(frame);
+        self.painter = self.painter.take().or_else(start_painter);
+        self.painter.iter().for_each(|(frames, _)| _ = frames.try_send(frame.clone()));
     }
 }
 
-fn start_painter() -> (SyncSender<String>, JoinHandle<()>) {
+fn start_painter() -> Option<(SyncSender<String>, JoinHandle<()>)> {
     let (frames, to_paint) = sync_channel::<String>(1);
     let paint = move || {
         let mut wipe = String::new();
@@ -74,7 +75,7 @@ fn start_painter() -> (SyncSender<String>, JoinHandle<()>) {
         }
         let _ = io::stderr().write_all(wipe.as_bytes());
     };
-    (frames, std::thread::spawn(paint))
+    Some((frames, std::thread::Builder::new().spawn(paint).ok()?))
 }
 
 impl Drop for Screen {

@@ -36,7 +36,7 @@ pub use capture::{Capture, Excerpt};
 pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, finished_len, safe_cut};
 pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning};
-pub use limits::{Limit, LimitError, Limits};
+pub use limits::{Limit, LimitError, Limits, Scope};
 pub use render::{
     Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream,
 };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
-use tidegate::{Limits, RecallBy, Room, Selector, Settings, Store, Tokenizer, Tokens};
+use tidegate::{Limits, RecallBy, Room, Scope, Selector, Settings, Store, Tokenizer, Tokens};
 
 use crate::results::{Bounded, Pending};
 use crate::{errors, text};
@@ -33,6 +33,18 @@ impl Gate {
     }
 }
 
+fn scope_of(place: &str) -> Scope {
+    let ledger = Scope::CAP | Scope::TURN | Scope::BUDGET;
+    match place {
+        "run" => Scope::COMMAND,
+        "recall" => Scope::of_subcommand(place),
+        "Toolbox" => Scope::of_tools(),
+        "Ledger" => ledger,
+        "Gate" => Scope::of_tools() | ledger,
+        _ => Scope::CAP,
+    }
+}
+
 /// A tokenizer that calls a Python function. If that fails, each byte counts as a token, which errs high.
 fn counter(count: Py<PyAny>) -> Tokenizer {
     Tokenizer::Custom(Arc::new(move |text: &str| {
@@ -55,14 +67,17 @@ fn selector((grep, context, lines, bytes, tail, pointer): Selectors) -> Selector
 impl Gate {
     #[new]
     fn new(store: Option<PathBuf>) -> PyResult<Self> {
+        store.as_deref().map(Store::check_folder).transpose().map_err(errors::settings)?;
         let base = tidegate::Gate::default().with_store(store.map_or_else(Store::default, Store::at));
         Ok(Self { base, settings: Settings::load().map_err(errors::settings)?, counter: None })
     }
 
-    fn with_limits(&self, limits: &Bound<'_, PyDict>) -> PyResult<Self> {
+    /// `place` names the function or class that was given these limits.
+    fn with_limits(&self, limits: &Bound<'_, PyDict>, place: &str) -> PyResult<Self> {
         let mut gate = self.clone();
         for (name, value) in limits.iter().filter(|(_, value)| !value.is_none()) {
             let name = name.cast::<PyString>()?.to_str()?;
+            scope_of(place).admit(name, &format!("`{place}`")).map_err(errors::settings)?;
             if name == "tokenizer" {
                 gate.counter = value.is_callable().then(|| counter(value.clone().unbind()));
                 if gate.counter.is_some() {

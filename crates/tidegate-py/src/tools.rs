@@ -25,9 +25,11 @@ impl Toolbox {
         allow: &str,
         hide: Vec<OsString>,
     ) -> PyResult<Self> {
+        let allow: tools::Permissions = allow.parse().map_err(errors::settings)?;
         let roots = Roots::new(root).and_then(|roots| more.iter().try_fold(roots, Roots::and));
         let mut tools = tools::Toolbox::new(gate.of(None), roots.map_err(errors::settings)?)
-            .allow(allow.parse().map_err(errors::settings)?)
+            .allow(allow.tools)
+            .allow_secrets(allow.secrets)
             .hide_env(hide);
         if let Some(name) = gate.recall_tool() {
             tools = tools.recall_by(tidegate::RecallBy::Tool(name.to_owned()));

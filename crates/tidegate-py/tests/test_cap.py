@@ -169,3 +169,14 @@ def test_functions_show_their_signatures():
     assert list(inspect.signature(tidegate.cap).parameters) == ["output", "exit_code", "limits"]
     assert tidegate.run.__doc__ == tidegate.Gate.run.__doc__
     assert inspect.iscoroutinefunction(tidegate.arun)
+
+
+def test_a_limit_without_effect_and_a_url_for_a_store_are_refused():
+    with pytest.raises(tidegate.SettingsError, match="timeout has no effect on `cap`"):
+        tidegate.cap("text", timeout=5)
+    with pytest.raises(tidegate.SettingsError, match="budget has no effect on `Toolbox`"):
+        tidegate.Toolbox(".", budget="100k")
+    with pytest.raises(tidegate.SettingsError, match="max_children has no effect on `Gate`"):
+        tidegate.Gate(max_children=3)
+    with pytest.raises(tidegate.SettingsError, match="cannot be a URL"):
+        tidegate.Gate(store="gs://bucket/prefix")

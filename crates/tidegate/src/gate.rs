@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use crate::redact::Keys;
 use crate::store::Save;
 use crate::{Bounded, Limits, Pending, RecallBy, Recorder, Saved, Store, Stream};
 
@@ -15,12 +16,18 @@ pub struct Gate {
     limits: Arc<Limits>,
     store: Store,
     recall_by: Arc<RecallBy>,
+    keys: Keys,
 }
 
 impl Gate {
     /// A gate with these limits and the user's store.
     pub fn new(limits: Limits) -> Self {
-        Self { limits: Arc::new(limits), store: Store::default(), recall_by: Arc::default() }
+        Self {
+            limits: Arc::new(limits),
+            store: Store::default(),
+            recall_by: Arc::default(),
+            keys: Keys::default(),
+        }
     }
 
     /// This gate with other limits.
@@ -36,6 +43,18 @@ impl Gate {
     /// This gate, with notices that name another way of recall than the `tidegate` command.
     pub fn recall_by(&self, by: RecallBy) -> Self {
         Self { recall_by: Arc::new(by), ..self.clone() }
+    }
+
+    /// This gate, striking `key` from all that it captures and saves. Text that [cannot be a key](crate::is_key)
+    /// is left alone.
+    pub fn hide_key(&self, key: &str) -> Self {
+        let mut gate = self.clone();
+        gate.keys.add(key);
+        gate
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.keys
     }
 
     /// The limits in force.

@@ -29,6 +29,7 @@ mod pending;
 mod process;
 mod recall;
 mod recorder;
+mod redact;
 mod run;
 mod settings;
 mod store;
@@ -43,7 +44,8 @@ pub use process::{
 };
 pub use recall::{RecallError, Selector, line_range};
 pub use recorder::Recorder;
+pub use redact::{KEY_VARIABLES, is_key};
 pub use run::{Ran, Transcript};
 pub use settings::{Settings, SettingsError};
-pub use store::{Entry, State, Store};
+pub use store::{Entry, State, Store, StoreAddressError};
 pub use tidegate_core::*;

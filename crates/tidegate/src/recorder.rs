@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::gate::READ_SIZE;
 use crate::intake::Intake;
+use crate::redact::Redactor;
 use crate::store::{Finished, Save};
 use crate::{Bytes, Draft, Excerpt, Gate, Pending, Room, Saved, clean};
 
@@ -42,6 +43,7 @@ enum Keeping {
 /// says so.
 pub struct Recorder {
     gate: Gate,
+    redactor: Option<Redactor>,
     capture: Intake,
     keeping: Keeping,
     most_held: usize,
@@ -57,6 +59,7 @@ impl Recorder {
     pub(crate) fn new(gate: &Gate, most_shown: Bytes) -> Self {
         Self {
             gate: gate.clone(),
+            redactor: gate.keys().redactor(),
             capture: Intake::new(gate.limits()),
             keeping: Keeping::Held(Vec::new()),
             most_held: most_shown.as_usize(),
@@ -69,7 +72,12 @@ impl Recorder {
     /// Takes the next bytes.
     pub fn push(&mut self, bytes: &[u8]) {
         // In pieces that stay in the cache between the capture and the store.
-        bytes.chunks(READ_SIZE).for_each(|piece| self.push_piece(piece));
+        let mut redactor = self.redactor.take();
+        bytes.chunks(READ_SIZE).for_each(|piece| match &mut redactor {
+            Some(redactor) => redactor.push(piece, |safe| self.push_piece(safe)),
+            None => self.push_piece(piece),
+        });
+        self.redactor = redactor;
     }
 
     fn push_piece(&mut self, bytes: &[u8]) {
@@ -87,6 +95,7 @@ impl Recorder {
     /// The bytes taken so far.
     pub fn total(&self) -> Bytes {
         self.capture.total()
+            + Bytes(self.redactor.as_ref().map_or(0, |redactor| redactor.held().len() as u64))
     }
 
     /// The id under which the stream is being saved, once it is too large to be shown whole.
@@ -141,6 +150,9 @@ impl Recorder {
     }
 
     pub(crate) fn into_parts(mut self, exit_code: Option<i32>) -> (Excerpt, Raw) {
+        if let Some(redactor) = self.redactor.take() {
+            self.push_piece(redactor.held());
+        }
         let newlines = self.capture.newlines();
         let mut raw = match self.keeping {
             Keeping::Held(bytes) => Raw::Held { bytes, newlines },

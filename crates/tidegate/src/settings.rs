@@ -1,12 +1,13 @@
 //! Where limits come from: the user's file, then variables, then flags.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use etcetera::BaseStrategy;
 
-use crate::{LimitError, Limits};
+use crate::{LimitError, Limits, Scope, Store, StoreAddressError};
 
 /// The settings could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,9 @@ pub enum SettingsError {
         /// What is wrong with it.
         error: LimitError,
     },
+    /// A variable names a store that cannot be used.
+    #[error("{0}: {1}")]
+    Store(&'static str, StoreAddressError),
 }
 
 #[derive(Clone, Debug)]
@@ -55,10 +59,16 @@ impl Settings {
     /// Reads the settings file, if there is one, and the `TIDEGATE_` variables.
     pub fn load() -> Result<Self, SettingsError> {
         let mut settings = Self::default();
+        if let Some(home) = env::var_os("TIDEGATE_HOME") {
+            Store::check_folder(home.as_ref())
+                .map_err(|error| SettingsError::Store("TIDEGATE_HOME", error))?;
+        }
         if let Some(path) = Self::path() {
             match fs::read(&path) {
                 Ok(bytes) => settings.read_file(&path, &encoding_rs::UTF_8.decode(&bytes).0)?,
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => (),
+                // Under `sudo -u`, or in a container, HOME may be a folder that the user cannot enter.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && !path.exists() => (),
                 Err(error) => return Err(SettingsError::File { path, problem: error.to_string() }),
             }
         }
@@ -127,6 +137,35 @@ impl Settings {
             self.add(tool, name, &value, &path.display().to_string())?;
         }
         Ok(())
+    }
+
+    /// These settings for a subcommand that has tools, such as `mcp`. Its table then applies to all of them,
+    /// unless a tool's own table, a variable or a flag says otherwise.
+    pub fn within(mut self, subcommand: &str) -> Self {
+        let first_table = self.choices.iter().take_while(|choice| choice.tool.is_none()).count();
+        let is_own = |choice: &mut Choice| {
+            choice.tool.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(subcommand))
+        };
+        let own: Vec<_> =
+            self.choices.extract_if(.., is_own).map(|choice| Choice { tool: None, ..choice }).collect();
+        self.choices.splice(first_table..first_table, own);
+        self
+    }
+
+    /// A sentence for each table entry that has no effect on what its table names.
+    pub fn idle(&self) -> Vec<String> {
+        let idle = |Choice { tool, name, origin, .. }: &Choice| {
+            let tool = tool.as_ref()?;
+            let scope = Scope::of_table(tool).unwrap_or(Scope::CAP | Scope::MEDIA);
+            Some(format!("{origin}: [tools.{tool}]: {}", scope.admit(name, &format!("`{tool}`")).err()?))
+        };
+        self.choices.iter().filter_map(idle).collect()
+    }
+
+    /// The tables that name none of our subcommands and tools. Each is for another tool, or is misspelt.
+    pub fn foreign_tables(&self) -> BTreeSet<&str> {
+        let tables = self.choices.iter().filter_map(|choice| choice.tool.as_deref());
+        tables.filter(|tool| Scope::of_table(tool).is_none()).collect()
     }
 
     fn in_force(&self, tool: Option<&str>) -> impl DoubleEndedIterator<Item = &Choice> {

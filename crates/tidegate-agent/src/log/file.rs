@@ -23,8 +23,15 @@ pub struct LogFile {
 }
 
 impl LogFile {
-    /// Starts a log at `path`, which only its owner can read.
+    /// Starts a log at `path`, which only its owner can read. An earlier log there is replaced, and any other
+    /// file that holds something is refused.
     pub fn create(path: &Path) -> io::Result<Self> {
+        if path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) && !is_log(path) {
+            return Err(io::Error::new(
+                io::ErrorKind::AlreadyExists,
+                "it holds something other than an event log",
+            ));
+        }
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
         Ok(Self { file, path: path.to_owned() })
     }
@@ -50,7 +57,10 @@ impl LogFile {
     pub fn stored(store: &Store) -> Vec<PathBuf> {
         let entries = store.roots().flat_map(|root| root.join(RUNS).read_dir()).flatten().flatten();
         let mut logs: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-        logs.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+        // The folder may be the user's own.
+        logs.retain(|path| {
+            has_our_name(path) && (is_log(path) || path.metadata().is_ok_and(|file| file.len() == 0))
+        });
         logs.sort_by(|one, other| one.file_name().cmp(&other.file_name()));
         logs
     }
@@ -66,6 +76,20 @@ impl LogFile {
         line.push(b'\n');
         (&self.file).write_all(&line)
     }
+}
+
+fn has_our_name(path: &Path) -> bool {
+    let numbers = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl")?.split_once('-'));
+    numbers.is_some_and(|(time, pid)| {
+        time.len() >= 16 && time.parse::<u64>().is_ok() && pid.parse::<u32>().is_ok()
+    })
+}
+
+fn is_log(path: &Path) -> bool {
+    let mut first = String::new();
+    let read = File::open(path).and_then(|file| BufReader::new(file.take(64 << 10)).read_line(&mut first));
+    read.is_ok()
+        && serde_json::from_str(&first).is_ok_and(|first: Record| matches!(first.event, Event::Run { .. }))
 }
 
 /// A log cannot be read.

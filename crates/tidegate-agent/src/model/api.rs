@@ -54,8 +54,7 @@ impl Api {
     /// The variables that commands never see: the keys of every provider, and any other that holds `key`, as
     /// after `OPENAI_API_KEY=$OPENROUTER_API_KEY`.
     pub fn secret_variables(key: Option<&str>) -> Vec<OsString> {
-        let usual = Self::ALL.into_iter().flat_map(Self::key_variables).copied();
-        let usual = usual.chain(["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]);
+        let usual = tidegate::KEY_VARIABLES.into_iter();
         let copies = super::secret(key).into_iter().flat_map(|key| {
             std::env::vars_os().filter(move |(_, value)| value.to_string_lossy().trim_end().ends_with(key))
         });

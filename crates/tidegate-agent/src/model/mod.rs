@@ -114,6 +114,10 @@ impl Model {
         &self.name
     }
 
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
     pub(crate) fn secret_variables(&self) -> Vec<std::ffi::OsString> {
         Api::secret_variables(self.key.as_deref())
     }
@@ -186,9 +190,9 @@ impl Model {
     }
 }
 
-/// Placeholders such as `none` are too short to be a key.
+/// Placeholders such as `none` are no key.
 fn secret(key: Option<&str>) -> Option<&str> {
-    key.filter(|key| key.len() >= 8)
+    key.filter(|key| tidegate::is_key(key))
 }
 
 /// Leaves out the key.

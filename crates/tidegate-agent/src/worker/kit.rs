@@ -25,7 +25,7 @@ impl Rights {
         self.scope.as_ref().is_none_or(|scope| scope.iter().any(|granted| path.starts_with(granted)))
     }
 
-    fn narrow(&self, limits: &Limits) -> Limits {
+    pub fn narrow(&self, limits: &Limits) -> Limits {
         let cap = self.cap.unwrap_or(Tokens(u64::MAX));
         let (max_output_tokens, token_ceiling) =
             (limits.max_output_tokens.min(cap), limits.token_ceiling.min(cap));
@@ -49,6 +49,7 @@ impl Kit {
         let limits = gate.limits();
         let tools = Toolbox::new(gate.clone(), agent.roots.clone())
             .allow(rights.allow)
+            .allow_secrets(agent.allow_secrets)
             .hide_env(agent.model.secret_variables());
         let tools =
             agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, rights.narrow(own)));

@@ -11,6 +11,7 @@ use tidegate::{Ledger, Setting};
 
 pub(crate) use kit::{Kit, Rights};
 use results::Answer;
+pub(crate) use spawn::NAME as SPAWN;
 
 use crate::history::{Fold, History};
 use crate::model::{Finish, Reply};

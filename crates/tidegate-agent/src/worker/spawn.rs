@@ -11,7 +11,7 @@ use tidegate::{Activity, Gate, Limits, Setting, Tokens};
 use super::{Answer, Ended, Kit, Worker};
 use crate::model::Tool;
 
-pub(super) const NAME: &str = "spawn";
+pub(crate) const NAME: &str = "spawn";
 
 pub(super) fn definition(limits: &Limits) -> Tool {
     let description = format!(
@@ -86,7 +86,9 @@ impl<'a> Worker<'a> {
 
         let name = format!("{}.{}", self.kit.name, self.spawned + 1);
         let kit = Kit::new(tree.agent, name.clone(), rights);
-        let gate = kit.gate.clone();
+        let for_spawn = tree.agent.tool_limits.iter().rfind(|(tool, _)| tool == NAME);
+        let gate =
+            for_spawn.map_or(kit.gate.clone(), |(_, own)| kit.gate.with_limits(kit.rights.narrow(own)));
         let ledger = self.ledger.spawn(&limits, &kit.opening(&task), among.min(free));
         let ledger = ledger.map_err(|error| error.to_string())?;
         self.spawned += 1;

@@ -299,7 +299,7 @@ fn a_reply_goes_back_with_the_fields_that_we_do_not_know() {
         let rig = in_order(api, Limits::default(), vec![answer(body)]);
         assert_eq!(rig.run("Look.").report, "Done.", "{api}");
         let sent = rig.server.requests()[1].body.to_string();
-        assert!(sent.contains(&echoed) && sent.contains("No files in ."), "{api}: {sent}");
+        assert!(sent.contains(&echoed) && sent.contains("No files in the root."), "{api}: {sent}");
     }
 }
 

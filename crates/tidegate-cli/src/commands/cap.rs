@@ -26,7 +26,7 @@ pub struct Cap {
 impl Cap {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
         let started = Instant::now();
-        let mut recorder = context.gate("cap")?.record();
+        let mut recorder = context.gate()?.record();
         let read = match self.file.filter(|path| path.as_os_str() != "-") {
             Some(path) => File::open(&path)
                 .and_then(|file| recorder.read_from(file))

@@ -69,13 +69,14 @@ pub struct Doctor {}
 
 impl Doctor {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let settings = context.settings().err();
-        if let Some(error) = &settings {
-            output::print(&format!("BROKEN settings, so hosts get the default limits: {error}\n"))?;
-        }
+        let settings = context.settings();
+        output::print(&match &settings {
+            Ok(settings) => super::limits::remarks(settings),
+            Err(error) => format!("BROKEN settings, so hosts get the default limits: {error}\n"),
+        })?;
         let checkups = tidegate_hosts::examine(&Places::of_user()?);
         output::print(&checkups.iter().map(Checkup::to_string).collect::<String>())?;
-        Ok((settings.is_some() || checkups.iter().any(Checkup::is_broken)).into())
+        Ok((settings.is_err() || checkups.iter().any(Checkup::is_broken)).into())
     }
 }
 

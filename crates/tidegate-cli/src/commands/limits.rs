@@ -1,13 +1,13 @@
 //! `tidegate limits`
 
-use tidegate::{Limits, Settings};
+use tidegate::{Limits, Scope, Settings};
 
 use crate::context::Context;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// Show the limits of this tool, with its own table in the settings file
+    /// Show only the limits of this subcommand or tool, with its own table in the settings file
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
 }
@@ -17,7 +17,9 @@ impl Show {
         let (settings, tool) = (context.settings()?, self.tool.as_deref());
         let limits = settings.limits(Limits::default(), tool);
         let mut table = String::new();
-        for limit in Limits::ALL {
+        let scope =
+            tool.map_or(Scope::all(), |tool| Scope::of_table(tool).unwrap_or(Scope::CAP | Scope::MEDIA));
+        for limit in Limits::ALL.iter().filter(|limit| limit.scope.intersects(scope)) {
             let origin = settings
                 .origin(limit.name, tool)
                 .map(|origin| format!(" (from {origin})"))
@@ -31,7 +33,19 @@ impl Show {
                 if path.exists() { "" } else { " (not there)" }
             );
         }
+        table += &remarks(&settings);
         output::print(&table)?;
         Ok(0)
     }
+}
+
+/// A line for each entry of the settings file that does nothing, or may be misspelt.
+pub fn remarks(settings: &Settings) -> String {
+    let foreign = settings.foreign_tables().into_iter().map(|table| {
+        format!(
+            "[tools.{table}] is no subcommand or tool of tidegate's, so it applies only to a proxied tool, a host's \
+             tool or a Python function of that name"
+        )
+    });
+    settings.idle().into_iter().chain(foreign).map(|remark| format!("note: {remark}\n")).collect()
 }

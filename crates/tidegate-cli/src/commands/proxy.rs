@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Context as _;
-use tidegate::Gate;
+use tidegate::{Gate, Scope};
 use tidegate_mcp::{Endpoint, ProxyError};
 
 use crate::context::Context;
@@ -38,6 +38,12 @@ impl Proxy {
             let parts = choice.split_once('=').and_then(|(key, value)| Some((key.rsplit_once('.')?, value)));
             let ((tool, name), value) =
                 parts.with_context(|| format!("--tool-limit takes TOOL.LIMIT=VALUE, not `{choice}`"))?;
+            let scope = if tool.trim() == "recall" {
+                Scope::of_table("recall").unwrap_or(Scope::CAP)
+            } else {
+                Scope::CAP
+            };
+            (scope | Scope::MEDIA).admit(name.trim(), "a proxied tool").context("--tool-limit")?;
             settings.set_for(tool.trim(), name.trim(), value, "--tool-limit")?;
         }
         let proxy = tidegate_mcp::Proxy::new(Gate::default()).settings(settings);

@@ -36,7 +36,7 @@ pub struct Recall {
 
 impl Recall {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = tidegate_hosts::for_recall(&context.gate("recall")?);
+        let gate = tidegate_hosts::for_recall(&context.gate()?);
         let Self { id, grep, context, lines, bytes, tail, pointer, raw } = self;
         let selector = Selector { grep, context: context.unwrap_or(0), lines, bytes, tail, pointer };
         if raw {

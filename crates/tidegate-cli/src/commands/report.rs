@@ -19,7 +19,7 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = context.gate("report")?;
+        let gate = context.gate()?;
         let conversations = self.log.is_none().then(|| super::hosts::conversations(gate.store())).flatten();
         let log = self.log.or_else(|| LogFile::stored(gate.store()).pop());
         let run = log.map(|log| Summary::read(&log)).transpose()?;

@@ -26,7 +26,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = context.gate("run")?;
+        let gate = context.gate()?;
         let command = self
             .shell
             .map_or_else(|| Command::new(&self.program[0]).args(&self.program[1..]), Command::shell);

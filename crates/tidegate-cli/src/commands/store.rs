@@ -7,14 +7,22 @@ use tidegate_hosts::with_sandboxes;
 use crate::context::Context;
 use crate::output;
 
+/// The user's store and what sandboxed commands saved beside it; but nothing outside a folder that the user named.
+fn own_store() -> anyhow::Result<Store> {
+    match std::env::var_os("TIDEGATE_HOME").filter(|home| !home.is_empty()) {
+        Some(home) => Store::check_folder(home.as_ref()).map(|()| Store::at(home)).context("TIDEGATE_HOME"),
+        None => Ok(with_sandboxes(&Store::default())),
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Saved {}
 
 impl Saved {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = context.gate("saved")?;
+        let gate = context.gate()?;
         let mut table = String::new();
-        for entry in with_sandboxes(gate.store()).list(gate.limits()).context("cannot list the store")? {
+        for entry in own_store()?.list(gate.limits()).context("cannot list the store")? {
             let state = match entry.state {
                 State::Whole => "whole",
                 State::Partial | State::Interrupted => "partial",
@@ -50,8 +58,7 @@ impl Purge {
         self.ids.dedup();
         let chosen =
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
-        let (count, bytes) =
-            with_sandboxes(&Store::default()).purge(chosen).context("cannot purge the store")?;
+        let (count, bytes) = own_store()?.purge(chosen).context("cannot purge the store")?;
         if self.ids.is_empty() {
             let logs = tidegate_agent::LogFile::stored(&Store::default());
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;

@@ -65,7 +65,8 @@ impl List {
 
 fn call(tool: &str, arguments: impl Serialize, context: &Context) -> anyhow::Result<u8> {
     // Whoever has a shell can read any file already.
-    let tools = Toolbox::new(context.gate(tool)?, Roots::new(".")?.and("/")?).recall_by(RecallBy::default());
+    let tools = Toolbox::new(context.gate()?, Roots::new(".")?.and("/")?).recall_by(RecallBy::default());
+    let tools = tools.allow_secrets(true);
     let answer = tools.call(tool, serde_json::to_value(arguments)?, &Cancel::new());
     let result = answer.render();
     if answer.is_error {

@@ -83,5 +83,8 @@ fn help_and_the_manual_state_the_limits_as_they_are_defined() {
         .map(|limit| format!("| `{}` | {} | {} |\n", limit.name, limit.value(&defaults), limit.meaning))
         .collect();
     assert!(manual.contains(&table), "the table in docs/limits.md must be:\n{table}");
-    assert!(Limits::ALL.iter().all(|limit| help.contains(&format!("--{} ", limit.flag()))));
+    for limit in Limits::ALL {
+        let applies = limit.scope.intersects(tidegate::Scope::of_subcommand("run"));
+        assert_eq!(help.contains(&format!("--{} ", limit.flag())), applies, "{}", limit.name);
+    }
 }

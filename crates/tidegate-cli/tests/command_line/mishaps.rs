@@ -102,3 +102,68 @@ fn a_parent_that_ignores_sigchld_still_gets_the_exit_code() {
     assert_eq!(home.sh("trap '' CHLD; exec tidegate run -c 'exit 3'").code, 3);
     assert_eq!(home.sh("trap '' CHLD; exec tidegate run no-such-program").code, 127);
 }
+
+#[test]
+fn a_store_in_the_users_own_folder_touches_no_file_of_theirs() {
+    let home = Home::new();
+    let theirs =
+        ["usage", "runs/1700000000000000-1.jsonl", "outputs/2024q3sa1es01", "conversations/pi-notes.jsonl"];
+    theirs.iter().for_each(|name| home.write(&format!("mine/{name}"), "{\"mine\": 1}\n"));
+    let done = home.sh(
+        "find mine -type f -exec touch -d '1 year ago' {} +; export TIDEGATE_HOME=mine; seq 99999 | tidegate cap >/dev/null
+         echo '{\"session_id\":\"s\",\"hook_event_name\":\"PostToolBatch\"}' | tidegate hook claude; tidegate purge",
+    );
+    assert!(done.stdout.starts_with("deleted 1 saved output"), "{}", done.stdout);
+    for name in theirs {
+        assert_eq!(home.sh(&format!("cat mine/{name}")).stdout, "{\"mine\": 1}\n", "{name}");
+    }
+}
+
+#[test]
+fn a_url_is_not_taken_for_a_folder() {
+    let home = Home::new();
+    let done = home.sh("seq 99999 | TIDEGATE_HOME=s3://bucket/x tidegate cap; ls");
+    assert!(done.stderr.contains("cannot be a URL") && done.stdout == "tmp\n", "{}", done.stderr);
+}
+
+#[test]
+fn git_gets_an_editor_that_needs_no_person_and_never_one_that_waits() {
+    let home = Home::new();
+    home.write(".gitconfig", "[user]\nname = A\nemail = a@example.invalid\n[core]\neditor = sleep 60; :\n");
+    home.sh("git init -q && git commit -q --allow-empty -m first");
+    for (before, git, code) in [
+        ("", "git", 1),
+        ("GIT_EDITOR='code --wait' VISUAL=vim", "git", 1),
+        ("", "git -c core.editor=true", 0),
+        ("GIT_EDITOR='sed -i s/first/second/'", "git", 0),
+        ("EDITOR=true", "git", 0),
+        ("", "env EDITOR=true git", 0),
+    ] {
+        let done =
+            home.sh(&format!("{before} tidegate run --timeout 20 -- {git} commit --amend --allow-empty"));
+        assert_eq!(done.code, code, "{before} {git}: {}", done.stderr);
+    }
+}
+
+/// Root obeys neither permissions nor a limit on processes.
+const AS_A_USER: &str = r#"cp "$(command -v tidegate)" tg; chmod -R a+rwX .
+    user() { if [ "$(id -u)" = 0 ]; then setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; else "$@"; fi; }"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_closed_home_a_closed_folder_and_a_refused_thread_are_survived() {
+    let home = Home::new();
+    (0..300).for_each(|n| home.write(&format!("src/{n}.txt"), "hit\n"));
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"edit","arguments":{"path":"src/1.txt","old":"hit","new":"x"}}}
+"#;
+    home.write("calls", call);
+    let done = home.sh(&format!(
+        "{AS_A_USER}; mkdir -m 0 closed; chmod 555 src
+         HOME=$PWD/closed user ./tg run echo hello
+         user bash -c 'ulimit -u 1; exec ./tg search hit src' | wc -l
+         (cat calls; sleep 1) | user ./tg mcp --allow write; chmod 755 closed src"
+    ));
+    assert!(done.stdout.starts_with("hello\n300\n"), "{}{}", done.stdout, done.stderr);
+    assert!(done.stdout.contains("the folder of `src/1.txt` is not writable"), "{}", done.stdout);
+}

@@ -40,7 +40,7 @@ fn each_subcommand_that_the_man_page_names_has_a_page() {
     assert_eq!(page, fs::read_to_string(folder.join("tidegate.1")).unwrap());
 
     let page = page.replace(r"\-", "-");
-    assert!(page.contains("--max-output-tokens"));
+    assert!(fs::read_to_string(folder.join("tidegate-cap.1")).unwrap().contains(r"max\-output\-tokens"));
     let named: Vec<_> = page.lines().filter_map(|line| line.strip_suffix("(1)")).collect();
     assert!(named.contains(&"tidegate-recall"), "{page}");
     assert!(named.iter().all(|name| folder.join(format!("{name}.1")).is_file()), "{named:?}");

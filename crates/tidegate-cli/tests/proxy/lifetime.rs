@@ -112,7 +112,9 @@ fn a_server_that_closes_its_output_is_as_good_as_dead() {
 #[test]
 fn a_server_outlives_the_limits_of_a_command_and_may_answer_after_the_host_closes() {
     let server = r#"read a; sleep 0.1; printf '{"jsonrpc":"2.0","id":1,"result":{}}'"#;
-    let mut proxy = Proxy::start(&["--timeout", "1ms", "--max-command-bytes", "1", "sh", "-c", server]);
+    let limits = "TIDEGATE_TIMEOUT=1ms TIDEGATE_MAX_COMMAND_BYTES=1";
+    let inner = format!(r#"{limits} exec {} proxy sh -c "$0""#, env!("CARGO_BIN_EXE_tidegate"));
+    let mut proxy = Proxy::start(&["sh", "-c", &inner, server]);
     proxy.host.send(request(1, "ping", json!({})));
     proxy.host.input = None;
     assert_eq!(proxy.host.json()["result"], json!({}));

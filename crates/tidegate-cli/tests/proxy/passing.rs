@@ -30,7 +30,7 @@ fn all_else_passes_byte_for_byte_and_in_order() {
             r#"{{"jsonrpc":"2.0","id":5,"result":{{"resultType":"input_required","requestState":{large}}}}}"#
         ),
         &format!(
-            r#"{{ "result": {{"z": {deep}, "content": [{{"text":"\u001b[1m\ud83d\r","type":"text"}}, {{"type":"new"}}], "_meta": {{"k": {large}}}}}, "id": 18446744073709551617, "jsonrpc":"2.0"}}"#
+            r#"{{ "result": {{"z": {deep}, "content": [{{"text":"\u001b[1m\r","type":"text"}}, {{"type":"new"}}], "_meta": {{"k": {large}}}}}, "id": 18446744073709551617, "jsonrpc":"2.0"}}"#
         ),
         r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}"#,
     ];
@@ -159,4 +159,90 @@ fn neither_a_late_answer_nor_a_batch_gets_around_the_cap() {
         let shown = shown(&answer["result"]);
         assert!(shown.starts_with(NOTICE) && count(&shown) <= 10_000);
     }
+}
+
+#[test]
+fn a_page_for_a_person_and_a_text_that_is_only_repeated_pass_whole() {
+    let mut link = Link::new(&[]);
+    let page = json!({"uri": "ui://clock/app", "mimeType": "text/html", "text": rows(9000)});
+    let read = json!({"contents": [page]});
+    assert_eq!(link.result("resources/read", json!({"uri": "ui://clock/app"}), &read), read);
+
+    let (log, items) = (rows(700), json!({"items": (0..3000).collect::<Vec<_>>()}));
+    assert!(count(&log) > 5000 && count(&items.to_string()) > 5000);
+    for result in [
+        json!({"content": [text("The clock."), {"type": "resource", "resource": page}]}),
+        json!({"content": [text(&log)], "structuredContent": {"text": log, "lines": 700}}),
+        json!({"content": [text(format!("{:#}", json!({"log": log})))], "structuredContent": {"log": log}}),
+        json!({"content": [text(items.to_string())], "structuredContent": items}),
+    ] {
+        assert!(link.call("t", &result) == result, "{:.99}", result.to_string());
+    }
+    assert!(
+        shown(&link.call("t", &json!({"content": [text(&log)], "structuredContent": items})))
+            .contains(NOTICE)
+    );
+}
+
+#[test]
+fn what_providers_refuse_does_not_reach_the_host() {
+    let mut link = Link::new(&[]);
+    link.proxy.host.send(request(1, "tools/call", json!({"name": "t"})));
+    link.server.line();
+    let result = r#"{"content":[{"type":"text","text":"a\ud83d b\u0000"}],"structuredContent":{"k":"\udc00"},"_meta":{"k":"\u0000"}}"#;
+    link.server.send(format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#));
+    let clean = json!({"content": [text("a\u{fffd} b␀")], "structuredContent": {"k": "\u{fffd}"}, "_meta": {"k": "\0"}});
+    assert_eq!(link.proxy.host.json()["result"], clean);
+}
+
+#[test]
+fn an_answer_is_found_in_stray_text_and_across_lines() {
+    let mut link = Link::new(&[]);
+    let answer = |id: usize| json!({"jsonrpc": "2.0", "id": id, "result": {"content": [text("a } \" {")]}});
+    let printed = [
+        format!("50% {{done}} {}", answer(0)),
+        format!("{}bye", answer(1)),
+        format!("{{\nstray\n{}", answer(2)),
+        format!("working... {:#}", answer(3)),
+        format!("{:#}", answer(4)).replace("  ", ""),
+    ];
+    for (id, printed) in printed.iter().enumerate() {
+        link.proxy.host.send(request(id, "tools/call", json!({"name": "t"})));
+        link.server.line();
+        link.server.send(printed);
+        assert_eq!(link.proxy.host.json(), answer(id), "{printed}");
+    }
+    link.proxy.host.send(request(9, "tools/call", json!({"name": "t"})));
+    link.server.line();
+    link.server.send(r#"log {"jsonrpc":"2.0","id":9,"result":{"content":[{"type":"te"#);
+    assert!(link.proxy.host.json()["error"]["message"].as_str().unwrap().contains("is not JSON"));
+}
+
+#[test]
+fn a_recall_or_a_large_result_that_is_stuck_holds_up_no_other_call() {
+    let mut link = Link::new(&[]);
+    let cut = shown(&link.call("t", &json!({"content": [text(rows(9000))]})));
+    let store = link.proxy.path("store");
+    // Opening a FIFO blocks, and so does saving while the store is locked.
+    let fifo = store.join("outputs").join(id_in(&cut));
+    std::fs::remove_file(&fifo).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let usage = std::fs::File::open(store.join("usage")).unwrap();
+    usage.lock().unwrap();
+
+    let recall = cut.split(' ').find(|word| word.ends_with("_recall")).unwrap();
+    link.proxy.host.send(request(
+        10,
+        "tools/call",
+        json!({"name": recall, "arguments": {"id": id_in(&cut)}}),
+    ));
+    link.proxy.host.send(request(11, "tools/call", json!({"name": "t"})));
+    link.server.line();
+    link.server.send(json!({"jsonrpc": "2.0", "id": 11, "result": {"content": [text(rows(9000))]}}));
+    let small = json!({"content": [text("quick")]});
+    assert_eq!(link.call("t", &small), small);
+    drop(usage);
+    assert_eq!(link.proxy.host.json()["id"], 11);
+    drop(std::fs::File::create(fifo));
+    assert_eq!(link.proxy.host.json()["id"], 10);
 }

@@ -164,3 +164,31 @@ fn ctrl_c_reaches_a_job_of_a_server_that_ignores_it() {
     session.ask("tools/call", json!({"name": "wait", "arguments": {"job": "1", "input": "\u{3}"}}));
     assert!(session.next().to_string().contains("[exit code 130]"));
 }
+
+#[test]
+fn each_request_of_a_batch_is_answered() {
+    let home = Home::new();
+    let mut session = open(&home, &[]);
+    session.send(
+        json!([{"jsonrpc": "2.0", "id": 7, "method": "ping"}, {"jsonrpc": "2.0", "id": 8, "method": "ping"}]),
+    );
+    let mut ids = [(); 2].map(|()| session.next()["id"].as_u64());
+    ids.sort();
+    assert_eq!(ids, [Some(7), Some(8)]);
+}
+
+#[test]
+fn two_servers_that_edit_one_file_lose_nothing() {
+    let home = Home::new();
+    let flags = |value: &str| (0..100).map(|n| format!("flag{n}={value};\n")).collect::<String>();
+    open(&home, &["--allow", "write"]).call("write", &json!({"path": "flags", "content": flags("off")}));
+    std::thread::scope(|threads| {
+        for first in [0, 1] {
+            let mut session = open(&home, &["--allow", "write"]);
+            let edit =
+                |n| json!({"path": "flags", "old": format!("flag{n}=off"), "new": format!("flag{n}=on")});
+            threads.spawn(move || (first..100).step_by(2).for_each(|n| _ = session.call("edit", &edit(n))));
+        }
+    });
+    assert_eq!(open(&home, &[]).call("search", &json!({"pattern": "off"})), "No matches in 1 file.\n");
+}

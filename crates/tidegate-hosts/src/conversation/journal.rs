@@ -5,7 +5,7 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -117,10 +117,23 @@ fn file_name(host: Host, session: &str) -> String {
     format!("{host}-{}.{EXTENSION}", plain.collect::<String>())
 }
 
+/// The folder may be the user's own, so a file must have both our name and our content.
+fn is_ours(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read =
+        open_plain(path, &mut OpenOptions::new()).and_then(|file| file.take(1024).read_to_end(&mut start));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_journal = Host::ALL.iter().any(|host| name.starts_with(&format!("{host}-")))
+        && name.ends_with(EXTENSION)
+        && (start.is_empty() || start.starts_with(br#"{"version":1,"at":"#));
+    let is_session = name.strip_suffix(".pid").is_some_and(|pid| pid.parse::<u32>().is_ok())
+        && start.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+    read.is_ok() && (is_journal || is_session)
+}
+
 fn remove_expired(folder: &Path, keep: Duration) -> io::Result<()> {
     for entry in fs::read_dir(folder)?.flatten() {
-        let ours = entry.path().extension().is_some_and(|end| end == EXTENSION || end == "pid");
-        if ours && entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > keep) {
+        if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > keep) && is_ours(&entry.path()) {
             fs::remove_file(entry.path())?;
         }
     }

@@ -1,6 +1,8 @@
 //! Gathering a message from pieces, without holding more than `max_message_bytes` of it.
 
+use std::borrow::Cow;
 use std::mem;
+use std::string::FromUtf8Error;
 
 use tidegate::Bytes;
 
@@ -14,7 +16,7 @@ const LONGEST_MEMBER: usize = 1024;
 /// What a peer sent.
 pub(crate) enum Frame<'a> {
     /// One line, which may or may not be a message.
-    Whole(&'a str),
+    Whole(Cow<'a, str>),
     /// A message past the limit, reported as soon as it is known whose it is.
     TooLarge(Option<Subject>),
 }
@@ -82,9 +84,15 @@ impl Framer {
                 if memchr::memchr(b'\n', &held).is_some() {
                     held.retain(|byte| !matches!(byte, b'\n' | b'\r'));
                 }
+                held.pop_if(|last| *last == b'\r');
+                if held.capacity() > KEPT_BUFFER && held.starts_with(b"{") {
+                    // Handed over, so that another thread can work on it without a copy.
+                    let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+                    return on(Frame::Whole(String::from_utf8(held).unwrap_or_else(lossy).into()));
+                }
                 let line = encoding_rs::UTF_8.decode_with_bom_removal(&held).0;
                 if !line.trim_start().is_empty() {
-                    on(Frame::Whole(line.strip_suffix('\r').unwrap_or(&line)));
+                    on(Frame::Whole(line));
                 }
                 if held.capacity() <= KEPT_BUFFER {
                     held.clear();
@@ -181,7 +189,7 @@ mod tests {
                 let (mut framer, mut seen) = (Framer::new(Bytes(1024)), Vec::new());
                 for piece in format!("{message}\n\r\nnext\r\n").as_bytes().chunks(size) {
                     framer.push_lines(piece, &mut |frame| match frame {
-                        Frame::Whole(line) => seen.push(Ok(line.to_owned())),
+                        Frame::Whole(line) => seen.push(Ok(line.into_owned())),
                         Frame::TooLarge(subject) => seen.push(Err(subject)),
                     });
                 }

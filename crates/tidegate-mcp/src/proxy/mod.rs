@@ -2,6 +2,7 @@
 //!
 //! Messages are relayed as text and opened only as far as needed, so what we do not know passes as it came.
 
+mod backlog;
 mod bound;
 pub(crate) mod framing;
 mod host;
@@ -9,6 +10,7 @@ mod http;
 mod json;
 mod recall;
 mod relay;
+mod salvage;
 mod stdio;
 
 use std::borrow::Cow;

@@ -4,17 +4,23 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tidegate::{Gate, Limits, RecallBy, Tokenizer};
+use tidegate::{Bytes, Gate, Limits, RecallBy, Tokenizer};
 
+use super::backlog::Backlog;
 use super::framing::{Frame, Skimmer, Subject};
 use super::host::Host;
 use super::json::{Id, Message, Object, items, list, quote};
 use super::recall::{RECALL, RecallTool};
+use super::salvage::Salvage;
 use super::{Proxy, bound, lock};
 use crate::server::tokenizer_for;
 
 /// The tasks whose tool is remembered; an older one's result gets the general limits.
 const KNOWN_TASKS: usize = 4096;
+/// An answer of this size takes milliseconds to cut, which other calls must not wait for.
+const LARGE: usize = 64 << 10;
+/// The recalls that may wait before the host's next message does.
+const WAITING_RECALLS: usize = 1024;
 const METHOD_NOT_FOUND: &str = "-32601";
 
 /// What the answer to an open request will be.
@@ -31,6 +37,7 @@ enum Call {
     /// A task's state, with its result once it has one.
     Task,
     Resource,
+    Prompt,
     Other,
     /// It was cancelled, or the server changed its id. The shape must tell.
     #[default]
@@ -54,6 +61,8 @@ pub(super) struct Relay {
     recall: RecallTool,
     tokenizer: OnceLock<Tokenizer>,
     calls: Mutex<Calls>,
+    recalls: Backlog,
+    large_answers: Backlog,
 }
 
 /// The revision that a request names, as each does from 2026-07-28 on.
@@ -63,7 +72,8 @@ pub(super) fn stated_revision<'a>(params: &Object<'a>) -> Option<Cow<'a, str>> {
 
 impl Relay {
     pub fn new(proxy: Proxy, recall: RecallTool, host: Arc<Host>) -> Arc<Self> {
-        Arc::new(Self { host, proxy, recall, tokenizer: OnceLock::new(), calls: Mutex::default() })
+        let (tokenizer, calls, recalls, large_answers) = Default::default();
+        Arc::new(Self { host, proxy, recall, tokenizer, calls, recalls, large_answers })
     }
 
     pub fn limits(&self) -> Limits {
@@ -85,7 +95,7 @@ impl Relay {
     }
 
     /// Takes what the host sent, and gives what is to go to the server.
-    pub fn host_sent<'a>(&self, frame: Frame<'a>) -> Option<Cow<'a, str>> {
+    pub fn host_sent<'a>(self: &Arc<Self>, frame: Frame<'a>) -> Option<Cow<'a, str>> {
         let line = match frame {
             Frame::Whole(line) => line,
             Frame::TooLarge(subject) => {
@@ -99,18 +109,18 @@ impl Relay {
             }
         };
         // What we cannot read is the server's to refuse.
-        let Ok(message) = Message::parse(line) else { return Some(line.into()) };
-        let (Some(method), params) = (message.method(), message.params()) else { return Some(line.into()) };
+        let Ok(message) = Message::parse(&line) else { return Some(line) };
+        let (Some(method), params) = (message.method(), message.params()) else { return Some(line) };
         let Some(id) = message.id() else {
             if let Some(cancelled) = cancelled_id(&method, &params) {
                 lock(&self.calls).open.remove(&cancelled);
             }
-            return Some(line.into());
+            return Some(line);
         };
         self.learn_tokenizer(&params);
 
         let stateless = stated_revision(&params).is_some();
-        let mut forward = Cow::Borrowed(line);
+        let mut renamed = None;
         let call = match &*method {
             "initialize" | "server/discover" => Call::Hello,
             "tools/list" => {
@@ -119,28 +129,34 @@ impl Relay {
             "tools/call" => {
                 let name = params.text("name").unwrap_or_default();
                 if name == self.recall.name {
-                    let result = self.recall.call(
-                        &self.gate(Some(RECALL)),
-                        params.get("arguments"),
-                        &self.host.cancel,
-                    );
-                    self.host
-                        .send(&id.response("result", &if stateless { complete(result) } else { result }));
+                    let (relay, arguments) = (self.clone(), params.get("arguments").map(str::to_owned));
+                    self.recalls.push(1, WAITING_RECALLS, move || {
+                        let result = relay.recall.call(
+                            &relay.gate(Some(RECALL)),
+                            arguments.as_deref(),
+                            &relay.host.cancel,
+                        );
+                        relay
+                            .host
+                            .send(&id.response("result", &if stateless { complete(result) } else { result }));
+                    });
                     return None;
                 }
                 let inner = self.recall.inner_name(&name);
                 if let Some(inner) = inner {
-                    forward = message
-                        .members
-                        .with("params", params.with("name", quote(inner)).to_string())
-                        .to_string()
-                        .into();
+                    renamed = Some(
+                        message
+                            .members
+                            .with("params", params.with("name", quote(inner)).to_string())
+                            .to_string(),
+                    );
                 }
                 Call::Tool(Some(inner.unwrap_or(&name).to_owned()))
             }
             "tasks/result" => Call::Tool(self.tool_of(&params)),
             "tasks/get" => Call::Task,
             "resources/read" => Call::Resource,
+            "prompts/get" => Call::Prompt,
             _ => Call::Other,
         };
         let mut calls = lock(&self.calls);
@@ -152,7 +168,7 @@ impl Relay {
         calls.made += 1;
         let serial = calls.made;
         calls.open.insert(id, (call, serial));
-        Some(forward)
+        Some(renamed.map_or(line, Cow::Owned))
     }
 
     fn learn_tokenizer(&self, params: &Object) {
@@ -167,36 +183,80 @@ impl Relay {
     }
 
     /// Passes on what the server sent. If it is a request that cannot be passed on, gives the refusal.
-    pub fn server_sent(&self, frame: Frame) -> Option<String> {
-        let (subject, problem) = match frame {
-            Frame::TooLarge(subject) => (subject, self.too_large("the server's message")),
-            Frame::Whole(line) => match self.bounded(line) {
-                Ok(bounded) => {
-                    self.host.send(&bounded);
-                    return None;
+    pub fn server_sent(self: &Arc<Self>, frame: Frame) -> Option<String> {
+        let line = match frame {
+            Frame::Whole(line) => line,
+            Frame::TooLarge(subject) => {
+                let problem = self.too_large("the server's message");
+                match subject {
+                    Some(Subject::Request(id)) => return Some(id.error(&problem)),
+                    Some(Subject::Response(id)) => self.fail(&id, &problem),
+                    None => self.host.log(&problem),
                 }
-                Err(cause) => match Skimmer::default().push(line.as_bytes()) {
-                    Some(Subject::Response(id)) if self.open_call(&id).is_some() => {
-                        let saved = self.gate(None).save(line);
-                        let place = saved.id().map(|id| self.gate(None).recalls_by().call(id, &[]));
-                        let place = place.map(|place| format!("; to read it: {place}")).unwrap_or_default();
-                        (
-                            Some(Subject::Response(id)),
-                            format!("the server's answer is not JSON ({cause}){place}"),
-                        )
-                    }
-                    _ => {
-                        (None, format!("the server wrote what is no MCP message: {}", self.proxy.hide(line)))
-                    }
-                },
-            },
+                return None;
+            }
         };
-        match subject {
-            Some(Subject::Request(id)) => return Some(id.error(&problem)),
-            Some(Subject::Response(id)) => self.fail(&id, &problem),
-            None => self.host.log(&problem),
+        if let Err(line) = self.try_pass(line) {
+            self.refuse(&line);
         }
         None
+    }
+
+    /// Passes on a line of the server's, or gives it back if it is no message.
+    pub fn try_pass<'a>(self: &Arc<Self>, line: Cow<'a, str>) -> Result<(), Cow<'a, str>> {
+        let is_large = line.len() >= LARGE && line.starts_with('{') && line.trim_end().ends_with('}');
+        let Some((id, call)) = is_large.then(|| self.take_call(&line)).flatten() else {
+            return if self.deliver(&line, None) { Ok(()) } else { Err(line) };
+        };
+        let (relay, line) = (self.clone(), line.into_owned());
+        self.large_answers.push(line.len(), self.limits().max_message_bytes.as_usize() / 4, move || {
+            if relay.deliver(&line, Some(call.clone())) {
+                return;
+            }
+            // It is glued to another message after all, or broken.
+            lock(&relay.calls).open.insert(id, (call, 0));
+            Salvage::new(Bytes(0)).take(&line, &mut |piece| relay.pass_here(piece));
+        });
+        Ok(())
+    }
+
+    fn pass_here(&self, piece: Frame) {
+        if let Frame::Whole(line) = piece
+            && !self.deliver(&line, None)
+        {
+            self.refuse(&line);
+        }
+    }
+
+    /// Closes the call that `line` answers.
+    fn take_call(&self, line: &str) -> Option<(Id, Call)> {
+        let Subject::Response(id) = Skimmer::default().push(line.as_bytes())? else { return None };
+        lock(&self.calls).open.remove_entry(&id).map(|(id, (call, _))| (id, call))
+    }
+
+    /// Sends the host a line, bounded, if it is a message. `call` is the one that it answers, if that is closed already.
+    fn deliver(&self, line: &str, call: Option<Call>) -> bool {
+        self.bounded(line, call).map(|bounded| self.host.send(&bounded)).is_some()
+    }
+
+    /// Deals with text that is no message: the call that it was meant to answer gets an error.
+    fn refuse(&self, text: &str) {
+        let json = &text[text.find("{\"").filter(|_| !text.starts_with('{')).unwrap_or(0)..];
+        match Skimmer::default().push(json.as_bytes()) {
+            Some(Subject::Response(id)) if self.open_call(&id).is_some() => {
+                let (gate, cause) =
+                    (self.gate(None), Message::parse(json).err().map(|error| error.to_string()));
+                let place = gate
+                    .save(text)
+                    .id()
+                    .map(|id| format!("; to read it: {}", gate.recalls_by().call(id, &[])));
+                let (cause, place) = (cause.unwrap_or_default(), place.unwrap_or_default());
+                self.fail(&id, &format!("the server's answer is not JSON ({cause:.100}){place}"));
+            }
+            _ => {
+                self.host.log(&format!("the server wrote what is no MCP message: {}", self.proxy.hide(text)))
+            }
+        }
     }
 
     pub fn too_large(&self, what: &str) -> String {
@@ -204,32 +264,32 @@ impl Relay {
         format!("{what} is over {most} (max_message_bytes) and was dropped; ask for less at a time")
     }
 
-    /// A server's line as the host is to get it, or why it is no message.
-    fn bounded<'a>(&self, line: &'a str) -> Result<Cow<'a, str>, String> {
+    /// A server's line as the host is to get it, if it is a message.
+    fn bounded<'a>(&self, line: &'a str, call: Option<Call>) -> Option<Cow<'a, str>> {
         if !line.trim_start().starts_with('[') {
-            return self.bounded_message(line);
+            return self.bounded_message(line, call);
         }
         // Revision 2025-03-26 allows a list of messages, which must not be a way around the cap.
-        let batch = items(line).filter(|batch| !batch.is_empty()).ok_or("no list of messages")?;
-        let batch: Result<Vec<_>, _> =
-            batch.into_iter().map(|message| self.bounded_message(message)).collect();
-        Ok(list(&batch?).into())
+        let batch = items(line).filter(|batch| !batch.is_empty())?;
+        let batch: Option<Vec<_>> =
+            batch.into_iter().map(|message| self.bounded_message(message, None)).collect();
+        Some(list(&batch?).into())
     }
 
-    fn bounded_message<'a>(&self, line: &'a str) -> Result<Cow<'a, str>, String> {
-        let message = Message::parse(line).map_err(|error| format!("{:.100}", error.to_string()))?;
+    fn bounded_message<'a>(&self, line: &'a str, call: Option<Call>) -> Option<Cow<'a, str>> {
+        let message = Message::parse(line).ok()?;
         let changed =
             if message.is_response() && (message.members.has("id") || message.members.has("jsonrpc")) {
-                let call = message.id().and_then(|id| lock(&self.calls).open.remove(&id));
-                self.response(message, call.unwrap_or_default().0)
+                let call = call.or_else(|| Some(lock(&self.calls).open.remove(&message.id()?)?.0));
+                self.response(message, call.unwrap_or_default())
             } else if !message.members.has("jsonrpc") {
-                return Err("no JSON-RPC message".to_owned());
+                return None;
             } else if message.method().is_some_and(|method| method.starts_with("notifications/tasks")) {
                 self.task(message.params()).map(|task| message.members.with("params", task.to_string()))
             } else {
                 None
             };
-        Ok(changed.map_or(line.into(), |message| message.to_string().into()))
+        Some(changed.map_or(line.into(), |message| message.to_string().into()))
     }
 
     /// The response, if it must change.
@@ -276,6 +336,7 @@ impl Relay {
             Call::Resource => bound::resource(&self.gate(None), result)?,
             Call::Unknown if result.has("contents") => bound::resource(&self.gate(None), result)?,
             Call::Unknown => bound::tool_result(&self.gate(None), result)?,
+            Call::Prompt => bound::scrubbed(result, &["messages"])?,
             Call::Other => return None,
         };
         Some(members.with("result", result))
@@ -330,13 +391,13 @@ impl Relay {
     }
 
     pub fn is_idle(&self) -> bool {
-        lock(&self.calls).open.is_empty()
+        lock(&self.calls).open.is_empty() && self.recalls.is_empty() && self.large_answers.is_empty()
     }
 
     /// Answers a call with an error of ours, if it is still open.
     pub fn fail(&self, id: &Id, problem: &str) {
         if self.open_call(id).is_some() {
-            self.server_sent(Frame::Whole(&id.error(&self.proxy.hide(problem))));
+            let _ = self.deliver(&id.error(&self.proxy.hide(problem)), None);
         }
     }
 
@@ -347,6 +408,8 @@ impl Relay {
             calls.ended = Some(why.to_owned());
             std::mem::take(&mut calls.open)
         };
+        self.recalls.finish();
+        self.large_answers.finish();
         open.keys().for_each(|id| self.host.send(&id.error(why)));
     }
 

@@ -10,6 +10,7 @@ use tidegate::{Bytes, Command, Limits, Reason, Stdin, Stream, Watcher};
 
 use super::framing::{Frame, Framer};
 use super::relay::Relay;
+use super::salvage::Salvage;
 use super::{ProxyError, lock};
 
 /// Our own refusals that may wait for a server that does not read; later ones are dropped.
@@ -36,9 +37,18 @@ pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError
     thread::Builder::new().spawn(move || to_refuse.iter().for_each(|message| input.send(&message)))?;
 
     let framer = Framer::new(limits.max_message_bytes);
-    let mut output = Output { relay, framer, refusals, grace: limits.kill_grace, mute: None, let_go: false };
+    let mut output = Output {
+        relay,
+        framer,
+        salvage: Salvage::new(limits.max_message_bytes),
+        refusals,
+        grace: limits.kill_grace,
+        mute: None,
+        let_go: false,
+    };
     let outcome = running.supervise(&relay.host.cancel, &mut output);
-    output.framer.end(&mut deliver(relay, &output.refusals));
+    output.framer.end(&mut deliver(relay, &mut output.salvage, &output.refusals));
+    output.salvage.flush(&mut |frame| drop(relay.server_sent(frame)));
 
     let ending = match outcome.signal {
         _ if outcome.reason == Reason::Cancelled => "was stopped".to_owned(),
@@ -62,8 +72,9 @@ impl Input {
 }
 
 struct Output<'a> {
-    relay: &'a Relay,
+    relay: &'a Arc<Relay>,
     framer: Framer,
+    salvage: Salvage,
     refusals: mpsc::SyncSender<String>,
     grace: Duration,
     /// When the server closed its stdout, after which it can answer nothing.
@@ -72,14 +83,28 @@ struct Output<'a> {
     let_go: bool,
 }
 
-fn deliver(relay: &Relay, refusals: &mpsc::SyncSender<String>) -> impl FnMut(Frame) {
-    |frame| drop(relay.server_sent(frame).map(|refusal| refusals.try_send(refusal)))
+fn deliver(
+    relay: &Arc<Relay>,
+    salvage: &mut Salvage,
+    refusals: &mpsc::SyncSender<String>,
+) -> impl FnMut(Frame) {
+    |frame| {
+        let mut pass =
+            |frame: Frame| drop(relay.server_sent(frame).map(|refusal| refusals.try_send(refusal)));
+        match frame {
+            Frame::Whole(line) if salvage.is_open() => salvage.take(&line, &mut pass),
+            Frame::Whole(line) => relay.try_pass(line).unwrap_or_else(|line| salvage.take(&line, &mut pass)),
+            too_large => pass(too_large),
+        }
+    }
 }
 
 impl Watcher for Output<'_> {
     fn output(&mut self, stream: Stream, bytes: &[u8]) {
         match stream {
-            Stream::Stdout => self.framer.push_lines(bytes, &mut deliver(self.relay, &self.refusals)),
+            Stream::Stdout => {
+                self.framer.push_lines(bytes, &mut deliver(self.relay, &mut self.salvage, &self.refusals))
+            }
             Stream::Stderr => self.relay.host.pass_stderr(bytes),
         }
     }

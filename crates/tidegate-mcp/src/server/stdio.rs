@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
+use serde_json::value::RawValue;
 use tidegate::Bytes;
 use tokio::sync::mpsc;
 
@@ -56,23 +57,35 @@ fn write(message: &ServerJsonRpcMessage) -> io::Result<()> {
 
 /// Hands on each message that can be served until the input ends, and answers the other requests itself.
 fn read(most: Bytes, serve: &mpsc::UnboundedSender<ClientJsonRpcMessage>) {
-    read_messages(most, |frame| {
-        let (subject, problem) = match frame {
-            Frame::TooLarge(subject) => {
-                (subject, format!("the message is over {most} (max_message_bytes); send less at a time"))
-            }
-            Frame::Whole(line) => match serde_json::from_str(line) {
-                Ok(message) => return drop(serve.send(message)),
-                Err(error) => {
-                    let problem = format!("the request cannot be read: {:.200}", error.to_string());
-                    (Skimmer::default().push(line.as_bytes()), problem)
+    read_messages(most, |frame| match frame {
+        Frame::TooLarge(subject) => {
+            refuse(subject, format!("the message is over {most} (max_message_bytes); send less at a time"));
+        }
+        Frame::Whole(line) => {
+            // Revision 2025-03-26 allows a list of requests. Each is answered on its own, as soon as it is done.
+            let batch = line
+                .trim_start()
+                .starts_with('[')
+                .then(|| serde_json::from_str::<Vec<&RawValue>>(&line).ok());
+            for json in
+                batch.flatten().map_or(vec![&*line], |batch| batch.into_iter().map(RawValue::get).collect())
+            {
+                match serde_json::from_str(json) {
+                    Ok(message) => drop(serve.send(message)),
+                    Err(error) => {
+                        let problem = format!("the request cannot be read: {:.200}", error.to_string());
+                        refuse(Skimmer::default().push(json.as_bytes()), problem);
+                    }
                 }
-            },
-        };
-        // What has no id gets no answer, as in the official SDKs: two peers could echo errors without end.
-        if let Some(Subject::Request(id)) = subject {
-            let error = ErrorData::invalid_request(problem, None);
-            let _ = write(&ServerJsonRpcMessage::error(error, serde_json::from_str(&id.0).ok()));
+            }
         }
     });
+}
+
+/// What has no id gets no answer, as in the official SDKs: two peers could echo errors without end.
+fn refuse(subject: Option<Subject>, problem: String) {
+    if let Some(Subject::Request(id)) = subject {
+        let error = ErrorData::invalid_request(problem, None);
+        let _ = write(&ServerJsonRpcMessage::error(error, serde_json::from_str(&id.0).ok()));
+    }
 }

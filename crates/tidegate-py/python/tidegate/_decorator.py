@@ -51,7 +51,7 @@ def bounded(
     """
     if limits:
         # A senseless limit is reported where it is written.
-        (gate or Gate()).with_limits(**limits)
+        (gate or Gate())._with(limits, "bounded")
     if function is None:
         return functools.partial(bounded, gate=gate, **limits)
     if not callable(function):
@@ -90,7 +90,7 @@ class Bounder:
     @functools.cached_property
     def native(self) -> _native.Gate:
         """Made at the first call, so that importing a module of tools does not settle the default gate."""
-        native = (self.gate or default_gate())._with(self.limits)
+        native = (self.gate or default_gate())._with(self.limits, "bounded")
         return native.with_recall_tool(native.recall_tool or RECALL)
 
     def text(self, output: Output) -> str:

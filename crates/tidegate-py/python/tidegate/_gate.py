@@ -71,17 +71,21 @@ class Gate:
     def __init__(
         self, *, store: StrPath | None = None, recall_tool: str | None = None, **limits: Limit
     ) -> None:
-        self._native = _native.Gate(store).with_limits(limits)
+        self._native = _native.Gate(store).with_limits(limits, "Gate")
         if recall_tool is not None:
             self._native = self._native.with_recall_tool(recall_tool)
 
-    def _with(self, limits: dict[str, Limit]) -> _native.Gate:
-        return self._native.with_limits(limits) if limits else self._native
+    def _with(self, limits: dict[str, Limit], place: str) -> _native.Gate:
+        """Refuses a limit that has no effect on `place`, the function or class that was given it."""
+        return self._native.with_limits(limits, place) if limits else self._native
 
     def with_limits(self, **limits: Limit) -> Gate:
         """This gate with other limits."""
+        return self._for(limits, "Gate")
+
+    def _for(self, limits: dict[str, Limit], place: str) -> Gate:
         gate = object.__new__(Gate)
-        gate._native = self._with(limits)
+        gate._native = self._with(limits, place)
         return gate
 
     @property
@@ -94,7 +98,7 @@ class Gate:
 
         `exit_code` is that of the program that wrote the text: a hint for choosing lines.
         """
-        brief = self._with(limits).cap_brief("cap", output) if exit_code is None else None
+        brief = self._with(limits, "cap").cap_brief("cap", output) if exit_code is None else None
         return brief or self.capture(output, exit_code=exit_code, **limits).render()
 
     def capture(self, /, output: Output, *, exit_code: int | None = None, **limits: Limit) -> Pending:
@@ -105,7 +109,7 @@ class Gate:
 
     def record(self, **limits: Limit) -> Recorder:
         """Starts to capture a stream that arrives in pieces."""
-        return self._with(limits).record("cap")
+        return self._with(limits, "cap").record("cap")
 
     def run(
         self,
@@ -131,7 +135,7 @@ class Gate:
         Raises:
             RunError: The command could not be started.
         """
-        return _native.run(self._with(limits), _request(command, cwd, env, input, merge), None)
+        return _native.run(self._with(limits, "run"), _request(command, cwd, env, input, merge), None)
 
     async def arun(
         self,
@@ -146,7 +150,7 @@ class Gate:
     ) -> Ran:
         """As `run`, for asyncio. Cancelling the task stops the command's processes first."""
         request = _request(command, cwd, env, input, merge)
-        return await in_thread(functools.partial(_native.run, self._with(limits), request))
+        return await in_thread(functools.partial(_native.run, self._with(limits, "run"), request))
 
     def recall(
         self,
@@ -176,7 +180,7 @@ class Gate:
         Raises:
             RecallError: The id is unknown, or the selector is senseless.
         """
-        return self._with(limits).recall(id, (grep, context, lines, bytes, tail, pointer))
+        return self._with(limits, "recall").recall(id, (grep, context, lines, bytes, tail, pointer))
 
     def recall_raw(
         self, id: str, *, lines: str | None = None, bytes: str | None = None, tail: int | None = None

@@ -25,7 +25,7 @@ class Ledger:
     """
 
     def __init__(self, opening: str, *, gate: Gate | None = None, **limits: Limit) -> None:
-        self._gate = (gate or default_gate()).with_limits(**limits)
+        self._gate = (gate or default_gate())._for(limits, "Ledger")
         self._native = _native.Ledger(self._gate._native, opening)
 
     def __iter__(self) -> Iterator[Turn]:
@@ -102,7 +102,7 @@ class Ledger:
         Without a `budget` it gets an equal share of what this agent can spare.
         """
         child = object.__new__(Ledger)
-        child._gate = self._gate.with_limits(budget="none" if budget is None else budget, **limits)
+        child._gate = self._gate._for({"budget": "none" if budget is None else budget, **limits}, "Ledger")
         child._native = self._native.spawn(child._gate._native, opening, among)
         return child
 

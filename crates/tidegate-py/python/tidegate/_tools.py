@@ -42,7 +42,8 @@ class Toolbox:
     Args:
         root: The folder that file tools are confined to, and that relative paths start from.
         *more_roots: Other folders that they may touch.
-        allow: `exec` adds `exec` and `wait`, which no root confines; `write` adds `edit` and `write`.
+        allow: `exec` adds `exec` and `wait`, which no root confines; `write` adds `edit` and `write`;
+            `secrets` lets the file tools open `.env`, private keys and the like.
         hide_env: Variables to keep from commands, such as provider keys.
         gate: The gate whose limits and store are used.
         **limits: Limits for these tools.
@@ -57,7 +58,7 @@ class Toolbox:
         gate: Gate | None = None,
         **limits: Limit,
     ) -> None:
-        native = (gate or default_gate())._with(limits)
+        native = (gate or default_gate())._with(limits, "Toolbox")
         self._native = _native.Toolbox(native, root, more_roots, ",".join(_words(allow)), _words(hide_env))
 
     def definitions(self) -> list[Definition]:

@@ -8,20 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 
 use super::family::{self, Family};
-use super::{Keyboard, Running, terminal};
+use super::{Keyboard, Running, terminal, unattended};
 use crate::Limits;
-
-/// Pagers pass text on, and editors fail rather than wait or accept a text unseen.
-const NO_PERSON: &[(&str, &str)] = &[
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("GH_PAGER", "cat"),
-    ("MANPAGER", "cat"),
-    ("EDITOR", "false"),
-    ("VISUAL", "false"),
-    ("GIT_EDITOR", "false"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-];
 
 /// What a command reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -147,7 +135,9 @@ impl Command {
         let mut command = process::Command::new(&self.program);
         let tag = family::new_tag();
         command.args(&self.args).env(family::TAG_VARIABLE, &tag);
-        command.envs(NO_PERSON.iter().copied().filter(|_| !self.keep_pagers));
+        if !self.keep_pagers {
+            unattended::prepare(&mut command);
+        }
         // Programs that know they cannot move the cursor print lines instead of redrawing them.
         command.envs((self.stdin == Stdin::Terminal).then_some(("TERM", "dumb")));
         for (name, value) in &self.env {

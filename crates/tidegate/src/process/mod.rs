@@ -10,6 +10,7 @@ mod linux;
 mod outcome;
 mod running;
 mod terminal;
+mod unattended;
 
 pub use cancel::Cancel;
 pub use command::{Command, RunError, Stdin};

@@ -8,17 +8,17 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::format::{END, LIVE, NEXT_END, is_id};
+use super::format::{END, LIVE, MAGIC, NEXT_END, is_id};
 use crate::Limits;
+use crate::locking::FileLock;
 
 /// Files take whole blocks.
 pub(super) const BLOCK: u64 = 4096;
+const SUFFIXES: [&str; 4] = [END, NEXT_END, "", LIVE];
 const USAGE_VERSION: u64 = 1;
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
-/// A process that is stopped while it holds the lock must not hang the others.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub(super) struct Folder {
@@ -97,7 +97,10 @@ impl Folder {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let (id, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
-            let (true, Ok(file)) = (is_id(id), entry.metadata()) else { continue };
+            let is_named_so = is_id(id) && SUFFIXES.contains(&suffix);
+            let Some(file) = entry.metadata().ok().filter(|file| is_named_so && file.is_file()) else {
+                continue;
+            };
             let new = || Holding { id: id.to_owned(), bytes: 0, used: UNIX_EPOCH, live: false };
             let holding = all.entry(id.to_owned()).or_insert_with(new);
             holding.bytes += file.len().next_multiple_of(BLOCK);
@@ -112,8 +115,20 @@ impl Folder {
         Ok(all.into_values().collect())
     }
 
+    /// Whether the files of `id` are ours, and not the user's with a name that happens to be like an id.
+    pub(super) fn wrote(&self, id: &str) -> bool {
+        let starts_so = |suffix| {
+            File::open(self.path(id, suffix)).ok().and_then(|file| read_words(&file))
+                == Some([u64::from_le_bytes(*MAGIC)])
+        };
+        // A writer that was killed at once leaves only its mark.
+        starts_so("")
+            || starts_so(END)
+            || self.path(id, LIVE).metadata().is_ok_and(|mark| matches!(mark.len(), 0 | 8))
+    }
+
     pub(super) fn remove(&self, id: &str) -> io::Result<()> {
-        ["", END, NEXT_END, LIVE].iter().try_for_each(|suffix| match fs::remove_file(self.path(id, suffix)) {
+        SUFFIXES.iter().try_for_each(|suffix| match fs::remove_file(self.path(id, suffix)) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
             _ => Ok(()),
         })
@@ -121,17 +136,20 @@ impl Folder {
 
     /// Takes the folder's lock, which guards reservations and removals.
     pub(super) fn lock(&self) -> io::Result<Usage<'_>> {
-        let file = create_private(&self.root.join("usage"))?;
-        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
-        loop {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => std::thread::sleep(pause),
-                Err(error) => return Err(error.into()),
-            }
-            pause = (pause * 2).min(Duration::from_millis(10));
-        }
-        let (used, swept) = match read_words(&file) {
+        // The folder may be the user's own, with a file of the first name in it.
+        let usual = self.root.join("usage");
+        let is_ours = |file: fs::Metadata| {
+            let words = || File::open(&usual).ok().and_then(|file| read_words(&file));
+            file.is_file()
+                && (file.len() == 0 || file.len() == 24 && matches!(words(), Some([USAGE_VERSION, _, _])))
+        };
+        let path = if usual.symlink_metadata().ok().is_none_or(is_ours) {
+            usual
+        } else {
+            self.root.join("tidegate-usage")
+        };
+        let file = FileLock::take(create_private(&path)?)?;
+        let (used, swept) = match read_words(&file.0) {
             Some([USAGE_VERSION, used, swept]) => (used, swept),
             _ => (0, 0),
         };
@@ -142,7 +160,7 @@ impl Folder {
 /// The folder's count of bytes, while its lock is held.
 pub(super) struct Usage<'a> {
     folder: &'a Folder,
-    file: File,
+    file: FileLock,
     used: u64,
     /// When the last sweep ran, in milliseconds since 1970.
     swept: u64,
@@ -179,7 +197,9 @@ impl Usage<'_> {
     }
 
     fn record(&self) -> io::Result<()> {
-        self.file.write_all_at([USAGE_VERSION, self.used, self.swept].map(u64::to_le_bytes).as_flattened(), 0)
+        self.file
+            .0
+            .write_all_at([USAGE_VERSION, self.used, self.swept].map(u64::to_le_bytes).as_flattened(), 0)
     }
 
     fn sweep(&mut self, needed: u64, quota: u64, limits: &Limits) -> io::Result<()> {
@@ -193,19 +213,12 @@ impl Usage<'_> {
         let target = if evicting { (quota - needed).saturating_sub(quota / 32) } else { u64::MAX };
         for holding in holdings.iter().filter(|holding| !holding.live) {
             if (self.used > target || expired(holding.used, limits))
-                && self.folder.remove(&holding.id).is_ok()
+                && (!self.folder.wrote(&holding.id) || self.folder.remove(&holding.id).is_ok())
             {
                 self.used -= holding.bytes;
             }
         }
         self.swept = now_ms();
         self.record()
-    }
-}
-
-impl Drop for Usage<'_> {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that another thread just forked shares the descriptor.
-        let _ = self.file.unlock();
     }
 }

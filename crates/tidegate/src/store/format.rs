@@ -10,7 +10,7 @@ pub(super) const END: &str = ".end";
 pub(super) const NEXT_END: &str = ".new";
 pub(super) const LIVE: &str = ".live";
 
-const MAGIC: &[u8; 8] = b"tidegate";
+pub(super) const MAGIC: &[u8; 8] = b"tidegate";
 const VERSION: u64 = 1;
 pub(super) const HEADER_LEN: u64 = 40;
 

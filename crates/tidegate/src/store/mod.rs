@@ -56,10 +56,27 @@ impl Default for Store {
     }
 }
 
+/// A URL was given where a folder belongs.
+#[derive(Debug, thiserror::Error)]
+#[error("a store is a folder on this machine, and cannot be a URL such as {0}://")]
+pub struct StoreAddressError(String);
+
 impl Store {
-    /// A store in this folder alone. Nothing is created until something is saved.
+    /// Refuses a URL, which would otherwise become a local folder named `s3:`.
+    pub fn check_folder(folder: &Path) -> Result<(), StoreAddressError> {
+        let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-".contains(c));
+        match folder.to_string_lossy().trim_start().split_once(":/") {
+            Some((scheme, _)) if is_scheme(scheme) => Err(StoreAddressError(scheme.to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    /// A store in this folder alone. Nothing is created until something is saved. Given a URL, it saves nothing.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         let root = folder.into();
+        if Self::check_folder(&root).is_err() {
+            return Self { folders: Arc::default() };
+        }
         Self {
             folders: [Folder { root: std::path::absolute(&root).unwrap_or(root), in_shared_place: false }]
                 .into(),
@@ -159,9 +176,11 @@ impl Store {
             // On a full disk the lock may be out of reach, and that is when a purge is needed most.
             let usage = folder.lock();
             for holding in folder.holdings()?.iter().filter(|holding| !holding.live && chosen(&holding.id)) {
-                folder.remove(&holding.id)?;
-                count += 1;
-                bytes += Bytes(holding.bytes);
+                if folder.wrote(&holding.id) {
+                    folder.remove(&holding.id)?;
+                    count += 1;
+                    bytes += Bytes(holding.bytes);
+                }
             }
             let _ = usage.and_then(|mut usage| usage.forget());
         }

@@ -12,7 +12,7 @@ use super::{Context, Reply};
 use crate::Limits;
 
 /// The argument that every tool takes.
-pub(super) const CAP: &str = "max_output_tokens";
+pub(crate) const CAP: &str = "max_output_tokens";
 
 /// A tool as a model is told of it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -53,7 +53,7 @@ impl Allow {
     /// Every tool.
     pub const ALL: Self = Self { exec: true, write: true };
 
-    pub(super) fn admits(self, access: Access) -> bool {
+    pub(crate) fn admits(self, access: Access) -> bool {
         match access {
             Access::Read => true,
             Access::Write => self.write,
@@ -64,34 +64,56 @@ impl Allow {
 
 /// A word that names nothing that can be allowed.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot allow {0}: use exec (commands), write (edit and write) or exec,write")]
+#[error(
+    "cannot allow {0}: use exec (commands), write (edit and write) or secrets (files such as .env), joined by commas"
+)]
 pub struct AllowError(String);
+
+/// All that an operator's `--allow` can say. Parsed from text such as `exec,write,secrets`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// The tools on offer.
+    pub tools: Allow,
+    /// Whether the file tools open `.env`, private keys and the like.
+    pub secrets: bool,
+}
+
+impl FromStr for Permissions {
+    type Err = AllowError;
+
+    fn from_str(text: &str) -> Result<Self, AllowError> {
+        let mut allowed = Self::default();
+        for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+            match word.to_ascii_lowercase().as_str() {
+                "exec" => allowed.tools.exec = true,
+                "write" => allowed.tools.write = true,
+                "secrets" => allowed.secrets = true,
+                _ => return Err(AllowError(quoted(word))),
+            }
+        }
+        Ok(allowed)
+    }
+}
 
 impl FromStr for Allow {
     type Err = AllowError;
 
     fn from_str(text: &str) -> Result<Self, AllowError> {
-        let mut allow = Self::default();
-        for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
-            match word.to_ascii_lowercase().as_str() {
-                "exec" => allow.exec = true,
-                "write" => allow.write = true,
-                _ => return Err(AllowError(quoted(word))),
-            }
-        }
-        Ok(allow)
+        let Permissions { tools, secrets } = text.parse()?;
+        if secrets { Err(AllowError("`secrets` as a tool".to_owned())) } else { Ok(tools) }
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Read,
     Write,
     Exec,
 }
 
 /// The arguments of one tool. The doc comments of the fields are what the model reads.
-pub(super) trait Tool: DeserializeOwned + JsonSchema {
+pub(crate) trait Tool: DeserializeOwned + JsonSchema {
     const NAME: &str;
     const ACCESS: Access = Access::Read;
     const IDEMPOTENT: bool = matches!(Self::ACCESS, Access::Read);
@@ -102,7 +124,7 @@ pub(super) trait Tool: DeserializeOwned + JsonSchema {
 }
 
 /// A [`Tool`] without its type.
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub name: &'static str,
     pub access: Access,
     pub define: fn(&Limits) -> Definition,
@@ -156,6 +178,6 @@ fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, ToolError> {
 }
 
 /// Some models fill every optional argument that they do not want with an empty string.
-pub(super) fn given(argument: &Option<String>) -> Option<&str> {
+pub(crate) fn given(argument: &Option<String>) -> Option<&str> {
     argument.as_deref().filter(|text| !text.is_empty())
 }

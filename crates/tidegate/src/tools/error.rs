@@ -5,7 +5,7 @@ use std::io;
 /// The cause, and what to do instead.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct ToolError(String);
+pub(crate) struct ToolError(String);
 
 impl ToolError {
     pub fn new(message: impl Into<String>) -> Self {
@@ -31,7 +31,7 @@ impl ToolError {
 }
 
 /// `text` without its middle, if it is long: an error must not echo a huge argument.
-pub(super) fn brief(text: &str) -> String {
+pub(crate) fn brief(text: &str) -> String {
     const END: usize = 120;
     if text.len() <= 2 * END {
         return text.to_owned();
@@ -41,6 +41,6 @@ pub(super) fn brief(text: &str) -> String {
 }
 
 /// A caller's text as an error cites it.
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     format!("`{}`", brief(text).replace(char::is_control, "\u{fffd}"))
 }

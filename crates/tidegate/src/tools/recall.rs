@@ -42,6 +42,11 @@ impl Tool for Recall {
         let [grep, lines, bytes, pointer] =
             [&self.grep, &self.lines, &self.bytes, &self.pointer].map(|text| given(text).map(str::to_owned));
         let (around, tail) = (self.context.unwrap_or(0), self.tail.filter(|tail| *tail > 0));
+        if around > 0 && grep.is_none() {
+            return Err(ToolError::new(
+                "context goes with grep; for the lines around a line, give a wider range",
+            ));
+        }
         let selector = Selector { grep, context: around, lines, bytes, tail, pointer };
         let recalled = context.gate.recall(&self.id, &selector);
         Ok(recalled.map_err(|error| ToolError::new(brief(&error.to_string())))?.into())

@@ -1,6 +1,6 @@
 //! The tools that one agent has, called by name.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,19 +9,22 @@ use serde_json::{Map, Value};
 
 use super::definition::{Access, Allow, CAP, Definition, Entry};
 use super::error::{ToolError, quoted};
-use super::jobs::Jobs;
-use super::{Roots, edit, exec, list, read, recall, search, source, write};
-use crate::{Activity, Admit, Bounded, Cancel, Draw, Gate, Limits, Pending, RecallBy, Settings, Tokens};
+use super::exec::Jobs;
+use super::files::ReadHistory;
+use super::{Roots, edit, exec, find, read, recall, source};
+use crate::{
+    Activity, Admit, Bounded, Cancel, Draw, Gate, KEY_VARIABLES, Limits, Pending, RecallBy, Settings, Tokens,
+};
 
 const TOOLS: [Entry; 8] = [
     Entry::of::<read::Read>(),
-    Entry::of::<search::Search>(),
-    Entry::of::<list::List>(),
+    Entry::of::<find::Search>(),
+    Entry::of::<find::List>(),
     Entry::of::<recall::Recall>(),
     Entry::of::<exec::Exec>(),
     Entry::of::<exec::Wait>(),
     Entry::of::<edit::Edit>(),
-    Entry::of::<write::Write>(),
+    Entry::of::<edit::Write>(),
 ];
 
 /// The tools that one agent has.
@@ -33,9 +36,11 @@ pub struct Toolbox {
     gate: Gate,
     roots: Roots,
     allow: Allow,
+    allow_secrets: bool,
     hidden: Arc<Vec<OsString>>,
     tool_limits: Arc<Vec<(String, Limits)>>,
     jobs: Arc<Jobs>,
+    history: Arc<ReadHistory>,
 }
 
 /// What a call gave. Its size is not settled yet, so that a ledger can grant it.
@@ -115,15 +120,19 @@ pub enum Fact {
 }
 
 impl Toolbox {
-    /// The tools that only read. Their notices name the `recall` tool as the way to get what was cut.
+    /// The tools that only read. Their notices name the `recall` tool as the way to get what was cut, and the keys
+    /// in the providers' usual variables are struck from their results.
     pub fn new(gate: Gate, roots: Roots) -> Self {
+        let gate = KEY_VARIABLES.iter().fold(gate, hiding_value_of);
         Self {
             gate: gate.recall_by(RecallBy::Tool("recall".to_owned())),
             roots,
             allow: Allow::default(),
+            allow_secrets: false,
             hidden: Arc::default(),
             tool_limits: Arc::default(),
             jobs: Arc::default(),
+            history: Arc::default(),
         }
     }
 
@@ -132,9 +141,16 @@ impl Toolbox {
         Self { allow, ..self }
     }
 
-    /// Keeps these environment variables, such as provider keys, from commands.
+    /// Lets the file tools open files of secrets, such as `.env` and private keys, which they otherwise skip.
+    pub fn allow_secrets(self, allow_secrets: bool) -> Self {
+        Self { allow_secrets, ..self }
+    }
+
+    /// Keeps these environment variables, such as provider keys, from commands, and strikes their values from
+    /// every result.
     pub fn hide_env(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         Arc::make_mut(&mut self.hidden).extend(names.into_iter().map(Into::into));
+        self.gate = self.hidden.iter().fold(self.gate, hiding_value_of);
         self
     }
 
@@ -204,7 +220,16 @@ impl Toolbox {
         let source = request.as_ref().ok().and_then(|(arguments, _)| source::of(name, arguments));
         limits.max_output_tokens = limits.granted(request.as_ref().ok().and_then(|(_, asked)| *asked));
         let gate = &self.gate.with_limits(limits);
-        let context = Context { gate, roots: &self.roots, hidden: &self.hidden, jobs: &self.jobs, cancel };
+        let context = Context {
+            gate,
+            roots: &self.roots,
+            allow: self.allow,
+            allow_secrets: self.allow_secrets,
+            history: &self.history,
+            hidden: &self.hidden,
+            jobs: &self.jobs,
+            cancel,
+        };
         let reply = self.tool(name).and_then(|tool| match cancel.is_cancelled() {
             true => Err(ToolError::cancelled()),
             false => (tool.call)(request?.0, &context),
@@ -242,6 +267,10 @@ impl Toolbox {
     }
 }
 
+fn hiding_value_of(gate: Gate, variable: impl AsRef<OsStr>) -> Gate {
+    std::env::var(variable).map_or(gate.clone(), |key| gate.hide_key(key.trim()))
+}
+
 /// A tool's own arguments, and the cap that the model asked for.
 type Request = (Map<String, Value>, Option<Tokens>);
 
@@ -266,10 +295,13 @@ fn split(arguments: Value) -> Result<Request, ToolError> {
 }
 
 /// What a tool works with during one call.
-pub(super) struct Context<'a> {
+pub(crate) struct Context<'a> {
     /// Its limits are those of this call.
     pub gate: &'a Gate,
     pub roots: &'a Roots,
+    pub allow: Allow,
+    pub allow_secrets: bool,
+    pub history: &'a ReadHistory,
     pub hidden: &'a [OsString],
     pub jobs: &'a Jobs,
     pub cancel: &'a Cancel,
@@ -286,7 +318,7 @@ impl Context<'_> {
 }
 
 /// What a tool that ran gives back.
-pub(super) struct Reply {
+pub(crate) struct Reply {
     pub pending: Pending,
     pub is_error: bool,
     pub fact: Option<Fact>,

@@ -22,6 +22,7 @@ fn text_as_read_works_as_old_and_the_file_keeps_its_form() {
         assert_eq!(edited(&before, "größe\nold\n", "größe\nnew 🚀\nand more\n"), after, "{form}");
         assert_eq!(edited(&before, "old\r\ncafé", "new 🚀\r\nand more\r\ncafé"), after, "{form}");
         let path = project.file("a", &before);
+        project.ok("read", json!({"path": "a"}));
         project.ok("write", json!({"path": "a", "content": "größe\nnew 🚀\nand more\ncafé"}));
         assert_eq!(fs::read(path).unwrap(), after, "{form}");
     }
@@ -51,8 +52,8 @@ fn a_change_keeps_the_mode_and_links_and_is_one_step() {
 
     let answer = project.call("edit", edit);
     assert_eq!(answer.fact, Some(Fact::Changed { path: path.clone() }));
-    assert_eq!(answer.render().text(), "Edited run.sh, line 1.\n");
-    assert_eq!(project.ok("write", json!({"path": "link", "content": "x\n"})), "Replaced run.sh: 1 line.\n");
+    assert_eq!(answer.render().text(), "Edited link, line 1.\n");
+    assert_eq!(project.ok("write", json!({"path": "link", "content": "x\n"})), "Replaced link: 1 line.\n");
     assert_eq!(fs::metadata(&path).unwrap().mode() & 0o7777, 0o750);
     assert!(project.path("link").is_symlink());
     assert_eq!(std::io::read_to_string(reader).unwrap(), "old\n");
@@ -176,7 +177,11 @@ fn no_file_tool_leaves_the_root() {
         }
     }
     project.error("write", json!({"path": "absent/../folder/new.txt", "content": "x"}));
-    assert_eq!(project.ok("search", json!({"pattern": "secret"})), "No matches in 0 files.\n");
+    assert!(
+        project
+            .ok("search", json!({"pattern": "secret"}))
+            .starts_with("No matches in 0 files.\n[tidegate skipped 3 links")
+    );
     assert_eq!(other.ok("search", json!({"pattern": ""})), "secret.txt:1:made-up secret\n");
 
     let both = Roots::new(project.path("")).unwrap().and(other.path("")).unwrap();

@@ -39,13 +39,19 @@ fn ignore_files_are_honoured_and_globs_only_narrow() {
     assert_eq!(list(json!({"path": "src", "glob": "a/*"})), "src/a/m.rs\n");
     assert_eq!(list(json!({"path": "src", "glob": "!src/a"})), "src/.ignore\nsrc/z.rs\n");
     assert_eq!(list(json!({"path": "target"})), "target/t.rs\n");
-    assert_eq!(list(json!({"glob": "*.go"})), "No files that match the glob in ., ignored ones aside.\n");
+    assert_eq!(
+        list(json!({"glob": "*.go"})),
+        "No files that match the glob in the root.\n[tidegate skipped ignored paths (target/); to look into one, give it as path]\n"
+    );
 
     let search = |arguments| project.ok("search", arguments);
     let all = ".ci/run:2:needle\nb.md:2:needle\nsrc/a/m.rs:2:needle\nsrc/z.rs:2:needle\n";
     assert_eq!(search(json!({"pattern": "(?i)NEEDLE"})), all);
     assert_eq!(search(json!({"pattern": "needle", "path": "x.log"})), "x.log:2:needle\n");
-    assert_eq!(search(json!({"pattern": "pin", "glob": "*.rs"})), "No matches in 2 files.\n");
+    assert_eq!(
+        search(json!({"pattern": "pin", "glob": "*.rs"})),
+        "No matches in 2 files.\n[tidegate skipped ignored paths (src/made.rs, target/); to look into one, give it as path]\n"
+    );
 }
 
 #[test]
@@ -55,10 +61,11 @@ fn ignore_files_count_up_to_the_repository_or_the_root_and_no_further() {
     project.file(".gitignore", "*.log\n");
     project.file("src/a.log", "");
     project.file("src/a.rs", "");
-    for _ in ["without a repository", "with one"] {
+    let outside_any = !project.path("").ancestors().any(|up| up.join(".git").exists());
+    for in_own_repository in [!outside_any, true] {
+        in_own_repository.then(|| project.file(".git/HEAD", ""));
         assert_eq!(project.ok("list", json!({})), ".gitignore\nsrc/a.rs\n");
         assert_eq!(project.ok("list", json!({"path": "src"})), "src/a.rs\n");
-        project.file(".git/HEAD", "");
     }
 }
 
@@ -222,9 +229,62 @@ fn a_glob_may_be_absolute_or_a_folder_and_a_miss_names_its_likely_cause() {
     for glob in [project.path("src/**/*.rs").to_str().unwrap(), "src/", "!./b.rs"] {
         assert_eq!(search("pin", glob), "src/deep/a.rs:1:pin\n", "{glob}");
     }
-    assert_eq!(search("pin", "*.go"), "No matches in 0 files; the glob matches none but ignored ones.\n");
+    assert_eq!(search("pin", "*.go"), "No matches in 0 files; the glob matches no file that is searched.\n");
     assert_eq!(
         search(r"pin\|nail", ""),
         "No matches in 2 files; \\| is a literal bar here, and a|b a choice.\n"
     );
+}
+
+#[test]
+fn text_with_a_nul_is_searched_and_all_else_that_was_not_is_named() {
+    let project = Project::new();
+    project.file("keys.ts", "const separator = '\0';\nfirst\n");
+    project.file("crashed.log", "line\n".repeat(50_000) + &"\0".repeat(4096) + "\nfirst\n");
+    project.file("../elsewhere/a.md", "second\n");
+    project.file("logo.png", b"\x89PNG\0\0\0second");
+    project.file("gen/deep/api.ts", "second\n");
+    project.file(".gitignore", "deep/\n");
+    std::os::unix::fs::symlink("../elsewhere", project.path("docs")).unwrap();
+    let said = [
+        json!({"pattern": "first"}),
+        json!({"pattern": "second"}),
+        json!({"pattern": "second", "glob": "docs/*.md"}),
+    ];
+    insta::assert_snapshot!(said.map(|call| project.ok("search", call)).concat());
+}
+
+#[test]
+fn brackets_and_links_in_a_path_are_taken_as_asked() {
+    let project = Project::new();
+    project.file("app/[[...slug]]/[id].tsx", "hit\n");
+    project.file("app/a1.tsx", "hit\n");
+    std::os::unix::fs::symlink("app", project.path("web")).unwrap();
+    let list = |path, glob| project.ok("list", json!({"path": path, "glob": glob}));
+    assert_eq!(list("app", "[[...slug]]/[id].tsx"), "app/[[...slug]]/[id].tsx\n");
+    assert_eq!(list("web", "web/a[0-9].tsx"), "web/a1.tsx\n");
+}
+
+#[test]
+fn rows_get_half_of_the_room_however_wide_or_deep_the_tree() {
+    let project = Project::new();
+    for n in 0..2400 {
+        project.file(&format!("src/pkg{}/mod{}/lib/file{}.js", n / 12, n / 3 % 4, n % 3), "hit\n");
+    }
+    for (tool, mut call) in [("list", json!({})), ("search", json!({"pattern": "hit"}))] {
+        for cap in [500, 2000, 10_000] {
+            call["max_output_tokens"] = cap.into();
+            let result = project.ok(tool, call.clone());
+            let rows: String = result.split_inclusive('\n').filter(|row| row.starts_with("src/")).collect();
+            assert!(crate::tokens(&rows) >= cap / 2, "{result}");
+            let counted = |row: &str| {
+                row.strip_prefix("[... ")?.split(' ').next()?.replace(',', "").parse::<usize>().ok()
+            };
+            assert_eq!(
+                rows.lines().count() + result.lines().filter_map(counted).sum::<usize>(),
+                2400,
+                "{result}"
+            );
+        }
+    }
 }

@@ -3,10 +3,12 @@
 mod admitting;
 mod changing;
 mod commands;
+mod damage;
 mod definitions;
 mod finding;
 mod outlines;
 mod reading;
+mod secrets;
 
 use std::path::PathBuf;
 
@@ -27,7 +29,11 @@ impl Project {
     }
 
     fn with(chosen: &[(&str, &str)]) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
+        // A repository above would make other ignore files count.
+        let mut places = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()].into_iter();
+        let outside =
+            places.find(|place| place.is_dir() && !place.ancestors().any(|up| up.join(".git").exists()));
+        let scratch = tempfile::tempdir_in(outside.unwrap_or_else(std::env::temp_dir)).unwrap();
         let root = scratch.path().join("root");
         std::fs::create_dir(&root).unwrap();
         let mut limits = Limits::default();

@@ -81,7 +81,10 @@ fn what_cannot_be_read_is_named_and_never_blocks() {
     assert!(project.error("read", json!({"path": "loop"})).contains("symbolic links"));
     assert!(project.error("search", json!({"pattern": "a", "path": "fifo"})).contains("FIFO"));
     assert!(project.error("write", json!({"path": "fifo", "content": ""})).contains("FIFO"));
-    assert_eq!(project.ok("search", json!({"pattern": "one"})), "a.txt:1:one\n");
+    assert_eq!(
+        project.ok("search", json!({"pattern": "one"})),
+        "a.txt:1:one\n[tidegate skipped 1 link (loop)]\n"
+    );
 }
 
 #[test]
@@ -135,5 +138,31 @@ proptest! {
             prop_assert_ne!(&before, &call);
         }
         prop_assert_eq!(seen, lines);
+    }
+}
+
+#[test]
+fn a_notebook_is_shown_without_its_images_and_a_pdf_is_named() {
+    let project = Project::new();
+    let blob = "iVBORw0K".repeat(9000);
+    let data =
+        json!({"image/png": blob, "image/svg+xml": ["<svg>", "\"]", "</svg>"], "text/plain": ["<Figure>"]});
+    let cells = json!([
+        {"cell_type": "code", "outputs": [{"data": data}], "source": ["plot(1)"]},
+        {"cell_type": "markdown", "source": [format!("![a](data:image/png;base64,{blob}) and more")]},
+    ]);
+    project.file("a.ipynb", serde_json::to_string_pretty(&json!({"cells": cells})).unwrap());
+    project.file("a.pdf", "%PDF-1.7\nstream\n");
+    insta::assert_snapshot!(
+        project.ok("read", json!({"path": "a.ipynb"})) + &project.error("read", json!({"path": "a.pdf"}))
+    );
+}
+
+#[test]
+fn a_commonjs_definition_is_given_once() {
+    let project = Project::new();
+    project.file("a.js", "res.send = function send() {\n};\nvar end = exports.end = function end() {\n};\n");
+    for (symbol, first) in [("res.send", "1\tres"), ("send", "1\tres"), ("end", "3\tvar")] {
+        assert!(project.ok("read", json!({"path": "a.js", "symbol": symbol})).starts_with(first), "{symbol}");
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, ensure};
-use tidegate::tools::{Allow, Roots, Toolbox};
+use tidegate::tools::{Permissions, Roots};
 use tidegate::{Cancel, Gate, Limits};
 use tidegate_agent::{Api, LogFile, Model, Outcome, Status, Summary};
 
@@ -31,9 +31,9 @@ pub struct Agent {
     /// Another server than the provider's own, such as http://localhost:8080/v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// Tools to offer besides those that only read: exec, write or exec,write
-    #[arg(long, value_name = "TOOLS")]
-    allow: Option<Allow>,
+    /// What the model may do besides reading: run commands, change files, read files such as .env
+    #[arg(long, value_name = "exec,write,secrets")]
+    allow: Option<Permissions>,
     /// The folder to work in; file tools cannot leave it
     #[arg(long, value_name = "DIR", default_value = ".")]
     root: PathBuf,
@@ -61,12 +61,12 @@ impl Agent {
         let key = key::out_of_reach(self.api)?;
         let model = Model::with_key(self.api, &self.model, self.base_url.as_deref(), key)?;
         let settings = context.settings()?;
-        let limits = |tool| {
-            settings.limits(Limits { tokenizer: self.api.tokenizer(), ..Limits::default() }, Some(tool))
-        };
-        let gate = Gate::new(limits("agent"));
-        let agent = tidegate_agent::Agent::new(model, gate.clone(), Roots::new(&self.root)?).allow(allow);
-        let agent = Toolbox::names().fold(agent, |agent, tool| agent.limit(tool, limits(tool)));
+        let gate =
+            Gate::new(settings.limits(Limits { tokenizer: self.api.tokenizer(), ..Limits::default() }, None));
+        let agent = tidegate_agent::Agent::new(model, gate.clone(), Roots::new(&self.root)?)
+            .allow(allow.tools)
+            .allow_secrets(allow.secrets)
+            .settings(&settings);
         agent.check(&self.task)?;
 
         let log = match &self.log {

@@ -34,7 +34,7 @@ struct Block<'a> {
 enum Body<'a> {
     /// The `text` member, and its JSON.
     Text(Rc<Source<'a>>, &'a str),
-    /// An image or audio that passes.
+    /// An image, audio or a page that passes.
     Media,
     /// Other base64, which costs tokens as any text does.
     Blob(&'a str, Refused<'a>),
@@ -59,6 +59,7 @@ impl<'a> Block<'a> {
             _ => (None, None),
         };
         let body = match (text.and_then(|json| Some((unquote(json)?, json))), data) {
+            _ if is_resource && is_page(holder) => Body::Media,
             (Some((text, json)), None) => Body::Text(Source::new(gate, text), json),
             (None, Some(data))
                 if is_resource && !mime.starts_with("image/") && !mime.starts_with("audio/") =>
@@ -120,6 +121,14 @@ impl<'a> Block<'a> {
     }
 }
 
+/// Whether a resource is a page of MCP Apps, which the host shows to a person and no model reads.
+pub(super) fn is_page(resource: &Object) -> bool {
+    resource
+        .text("uri")
+        .is_some_and(|uri| uri.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("ui://")))
+        || resource.text("mimeType").is_some_and(|mime| mime.replace(' ', "").contains("profile=mcp-app"))
+}
+
 fn write_line(lines: &mut impl Write, text: &str) {
     let _ = lines
         .write_all(text.strip_suffix('\n').unwrap_or(text).as_bytes())
@@ -173,6 +182,14 @@ impl<'a> Blocks<'a> {
     pub fn whole(&self) -> Option<impl Iterator<Item = &str>> {
         let may_stay = self.unread.is_empty() && self.blocks.iter().all(|block| block.whole().is_some());
         may_stay.then(|| self.blocks.iter().filter_map(Block::whole))
+    }
+
+    /// The text of each block that costs tokens, where it has one.
+    pub fn texts(&self) -> impl Iterator<Item = Option<&Rc<Source<'a>>>> {
+        let costly = self.blocks.iter().filter(|block| !matches!(block.body, Body::Media));
+        let texts =
+            costly.map(|block| if let Body::Text(source, _) = &block.body { Some(source) } else { None });
+        texts.chain((!self.unread.is_empty()).then_some(None))
     }
 
     /// The longest text, and its JSON.

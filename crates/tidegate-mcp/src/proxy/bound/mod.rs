@@ -1,16 +1,19 @@
 //! Bounding a result as a whole. Each function gives `None` for one that may pass as it is.
 //!
 //! A result has two sides that share the cap: its blocks, and one JSON value beside them. Hosts differ in which
-//! they show their model, so a cut anywhere puts a notice on both.
+//! they show their model, so a cut anywhere puts a notice on both. A value that only repeats the blocks is shown in
+//! their place, so the two pass whole if each fits by itself.
 
 mod blocks;
 mod media;
 mod source;
 mod value;
 
+use std::borrow::Cow;
+
 use tidegate::{Bounded, Bytes, Cut, Gate, NOTICE_START, Room, Tokens};
 
-use super::json::{Json, Object, list, quote};
+use super::json::{Json, Object, list, quote, scrub};
 use blocks::{Blocks, Kind};
 use value::Value;
 
@@ -22,7 +25,11 @@ pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
     // Content that is no list is not valid, but a lenient host would show it.
     let blocks = result.member("content").and_then(Json::list);
     let blocks = blocks.unwrap_or_else(|| result.get("content").map(Json::Parsed).as_slice().to_vec().into());
-    let Fitted { blocks, value, cuts } = fit(gate, Kind::Content, &blocks, result.get("structuredContent"))?;
+    let Some(Fitted { blocks, value, cuts }) =
+        fit(gate, Kind::Content, &blocks, result.get("structuredContent"))
+    else {
+        return scrubbed(result, &["content", "structuredContent"]);
+    };
     result = result.with("content", list(&blocks));
     if let Some(value) = value {
         result = result.with("structuredContent", value);
@@ -32,16 +39,37 @@ pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
 
 /// Bounds a `ReadResourceResult`.
 pub(super) fn resource(gate: &Gate, result: Object) -> Option<String> {
-    let Fitted { blocks, cuts, .. } = fit(gate, Kind::Resource, &result.member("contents")?.list()?, None)?;
+    let contents = result.member("contents")?.list()?;
+    if contents.iter().all(|content| content.object().is_some_and(|content| blocks::is_page(&content))) {
+        return None;
+    }
+    let Some(Fitted { blocks, cuts, .. }) = fit(gate, Kind::Resource, &contents, None) else {
+        return scrubbed(result, &["contents"]);
+    };
     Some(with_cuts(result.with("contents", list(&blocks)), &cuts))
 }
 
 /// Bounds a JSON-RPC error.
 pub(super) fn error(gate: &Gate, error: Object) -> Option<String> {
     let message = error.get("message").unwrap_or("\"\"");
-    let Fitted { blocks, value, .. } = fit(gate, Kind::Message, &[Json::Parsed(message)], error.get("data"))?;
+    let Some(Fitted { blocks, value, .. }) =
+        fit(gate, Kind::Message, &[Json::Parsed(message)], error.get("data"))
+    else {
+        return scrubbed(error, &["message", "data"]);
+    };
     let error = error.with("message", quote(&blocks.concat()));
     Some(value.into_iter().fold(error, |error, data| error.with("data", data)).to_string())
+}
+
+/// `object` with what providers refuse taken out of these members, if they hold any of it.
+pub(super) fn scrubbed(object: Object, members: &[&str]) -> Option<String> {
+    let clean = |key: &&str| match scrub(&object.member(key)?.written()) {
+        Cow::Owned(json) => Some((key.to_string(), json)),
+        Cow::Borrowed(_) => None,
+    };
+    let changed: Vec<_> = members.iter().filter_map(clean).collect();
+    (!changed.is_empty())
+        .then(|| changed.into_iter().fold(object, |object, (key, json)| object.with(&key, json)).to_string())
 }
 
 /// Tells programs in `_meta` what the notices tell the model.
@@ -108,7 +136,12 @@ fn fit(gate: &Gate, kind: Kind, blocks: &[Json], value: Option<&str>) -> Option<
     let value = value.map(|json| Value::read(gate, json, &blocks));
     let whole_value = value.as_ref().and_then(Value::whole);
     let may_stay = value.is_none() || whole_value.is_some();
-    if may_stay && blocks.whole().is_some_and(|texts| left_by(&cap, texts.chain(whole_value)).is_some()) {
+    let fits = |texts: &mut dyn Iterator<Item = &str>| {
+        let Some(left) = left_by(&cap, texts) else { return false };
+        let repeats = || value.as_ref().is_some_and(|value| value.repeats(&blocks));
+        whole_value.is_none_or(|json| left_by(&left, ["", json]).is_some() || (cap.fits(json) && repeats()))
+    };
+    if may_stay && blocks.whole().is_some_and(|mut texts| fits(&mut texts)) {
         return None;
     }
 
@@ -130,7 +163,12 @@ fn fit(gate: &Gate, kind: Kind, blocks: &[Json], value: Option<&str>) -> Option<
 
         // An empty room draws next to nothing, which is within the smallest cap.
         if left_by(&cap, drawn.texts().chain(value.as_deref())).is_some() || room.tokens.0 == 0 {
-            return Some(Fitted { blocks: drawn.into_json(), value, cuts: losses.cuts });
+            let clean = |json: String| if let Cow::Owned(clean) = scrub(&json) { clean } else { json };
+            let blocks = drawn.into_json().into_iter();
+            // An error's message is text, which is clean once it is quoted again.
+            let blocks = blocks
+                .map(|block| if kind == Kind::Message { block.replace('\0', "␀") } else { clean(block) });
+            return Some(Fitted { blocks: blocks.collect(), value: value.map(clean), cuts: losses.cuts });
         }
         room = room.scaled(0.88);
     }

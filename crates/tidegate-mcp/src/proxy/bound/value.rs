@@ -38,6 +38,24 @@ impl<'a> Value<'a> {
         Self { json: twin.cloned().unwrap_or_else(|| Source::new(gate, json)), wraps }
     }
 
+    /// Whether it holds all that the blocks say: as a string, as the JSON that they spell, or an item for each.
+    pub fn repeats(&self, blocks: &Blocks) -> bool {
+        let (mut rest, mut any) = (&*self.json.text, false);
+        let mut holds = |text: &Rc<Source>| {
+            any = true;
+            if Rc::ptr_eq(text, &self.json)
+                || self.wraps.as_ref().is_some_and(|(_, own)| Rc::ptr_eq(text, own))
+            {
+                return true;
+            }
+            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text.text).is_ok();
+            let spellings = [is_json.then(|| compact(&text.text)), Some(quote(&text.text))];
+            let end = spellings.iter().flatten().find_map(|json| Some(rest.find(json)? + json.len()));
+            end.map(|end| rest = &rest[end..]).is_some()
+        };
+        blocks.texts().all(|text| text.is_some_and(&mut holds)) && any
+    }
+
     pub fn whole(&self) -> Option<&str> {
         self.json.whole()
     }

@@ -106,7 +106,7 @@ mod tests {
             for piece in stream.replace('\n', ending).as_bytes().chunks(size) {
                 events.push(piece, &mut |frame| {
                     let Frame::Whole(message) = frame else { panic!("the events are small") };
-                    seen.push(message.to_owned());
+                    seen.push(message.into_owned());
                 });
             }
             assert_eq!(seen, [r#"{"a":1}"#]);

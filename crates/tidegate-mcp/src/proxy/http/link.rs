@@ -118,7 +118,7 @@ impl Link {
             let mut body = String::new();
             let keep = |frame: Frame| {
                 if let Frame::Whole(text) = frame {
-                    body = self.relay.hide(text)
+                    body = self.relay.hide(&text)
                 }
             };
             let _ = self.read(post, response, || true, keep).await;
@@ -134,7 +134,7 @@ impl Link {
                 self.list_tools(post).await;
             } else if let (Some(error), Some(id)) = (error, &post.id) {
                 // The id is ours to give: a server that refuses a request early leaves it out.
-                self.pass_on(Frame::Whole(&id.response("error", &error)));
+                self.pass_on(Frame::Whole(id.response("error", &error).into()));
                 return Ok(());
             } else {
                 let advice = match status.as_u16() {
@@ -305,9 +305,9 @@ impl Link {
         let answer = std::sync::OnceLock::new();
         let keep = |frame: Frame| {
             if let Frame::Whole(text) = frame
-                && Message::parse(text).is_ok_and(|message| message.result.is_some())
+                && Message::parse(&text).is_ok_and(|message| message.result.is_some())
             {
-                answer.get_or_init(|| text.to_owned());
+                answer.get_or_init(|| text.into_owned());
             }
         };
         let response = self.send(post).await?;

@@ -11,7 +11,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 pub(super) use message::{Id, Message};
-pub(super) use text::{compact, quote, unquote};
+pub(super) use text::{compact, quote, scrub, unquote};
 
 /// The blocks of a result that are opened along with it. More could take more memory than their text.
 const OPENED_BLOCKS: usize = 64;

@@ -67,6 +67,28 @@ fn escaped_char(json: &str) -> Option<Result<char, DecodeUtf16Error>> {
     char::decode_utf16([0, 6].into_iter().map_while(unit)).next()
 }
 
+/// `json` with `�` for each half of a surrogate pair and `␀` for each NUL. Providers refuse a request that holds either.
+pub(crate) fn scrub(json: &str) -> Cow<'_, str> {
+    let (mut clean, mut copied, mut paired) = (String::new(), 0, 0);
+    for at in memchr::memmem::find_iter(json.as_bytes(), "\\u") {
+        let is_escape =
+            json.as_bytes()[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0;
+        let picture = match escaped_char(&json[at..]).filter(|_| is_escape && at >= paired) {
+            Some(Ok('\0')) => '␀',
+            Some(Err(_)) => char::REPLACEMENT_CHARACTER,
+            Some(Ok(c)) => {
+                paired = at + 6 * c.len_utf16();
+                continue;
+            }
+            None => continue,
+        };
+        clean.push_str(&json[copied..at]);
+        clean.push(picture);
+        copied = at + 6;
+    }
+    if copied == 0 { json.into() } else { (clean + &json[copied..]).into() }
+}
+
 /// A value as a host writes it for its model: without padding, and with `é` for `\u00e9`.
 pub(crate) fn compact(json: &str) -> String {
     let (mut compact, mut rest) = (String::with_capacity(json.len()), json);
@@ -137,6 +159,12 @@ mod tests {
                 prop_assert_eq!(compact(&format!("{{ {json}: [1.50, {json}]\n}}")), format!("{{{0}:[1.50,{0}]}}", quote(&text)));
             }
         }
+    }
+
+    #[test]
+    fn only_nuls_and_halves_of_pairs_are_scrubbed() {
+        let scrubbed = scrub(r#""\ud83d\ude00 \ude00\ud83d \u0000 \\u0000 \u00e9""#);
+        assert_eq!(scrubbed, r#""\ud83d\ude00 �� ␀ \\u0000 \u00e9""#);
     }
 
     #[test]

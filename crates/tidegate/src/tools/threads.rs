@@ -1,0 +1,30 @@
+//! Sharing work among cores, with as many threads as the system grants.
+
+use std::sync::Mutex;
+use std::thread::{self, Builder};
+
+use crate::locking::lock;
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Runs `work` on this thread and on others, up to one a core and `most` in all.
+pub(crate) fn on_all_cores(most: usize, work: impl Fn() + Sync) {
+    thread::scope(|scope| {
+        (1..cores().min(most)).for_each(|_| drop(Builder::new().spawn_scoped(scope, &work)));
+        work();
+    });
+}
+
+/// How many further threads can run now, up to one a core and `most`. For a library that panics if it is refused one.
+pub(crate) fn granted(most: usize) -> usize {
+    let gate = Mutex::new(());
+    thread::scope(|scope| {
+        let closed = lock(&gate);
+        let start = |_| Builder::new().spawn_scoped(scope, || drop(lock(&gate))).ok();
+        let threads: Vec<_> = (0..cores().min(most)).map_while(start).collect();
+        drop(closed);
+        threads.into_iter().filter_map(|thread| thread.join().ok()).count()
+    })
+}
