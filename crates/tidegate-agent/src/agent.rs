@@ -3,13 +3,14 @@
 use std::future::pending;
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 
-use tidegate::tools::{Allow, Roots, Toolbox};
+use tidegate::tools::{Allow, Roots, Tool};
 use tidegate::{Gate, Ledger, LedgerError, Limits, RecallBy, Settings};
 
 use crate::log::VERSION;
 use crate::tree::Tree;
-use crate::worker::{Kit, Rights, SPAWN, Worker};
+use crate::worker::{Rights, Worker, WorkerConfig};
 use crate::{Event, Model, Outcome, Record};
 
 /// A model with tools and limits. Each run is a tree of workers with a budget of its own.
@@ -19,6 +20,10 @@ pub struct Agent {
     pub(crate) watcher: Box<dyn Fn(Record) + Send + Sync>,
     pub(crate) gate: Gate,
     pub(crate) tool_limits: Vec<(String, Limits)>,
+    pub(crate) settings: Settings,
+    pub(crate) own_tools: Vec<Arc<dyn Tool>>,
+    /// The way of recall that the reader of the final report has.
+    reader_recalls_by: RecallBy,
     pub(crate) allow_secrets: bool,
     allow: Allow,
 }
@@ -26,6 +31,7 @@ pub struct Agent {
 impl Agent {
     /// An agent that can only read, within `roots` and under the gate's limits.
     pub fn new(model: Model, gate: Gate, roots: Roots) -> Self {
+        let reader_recalls_by = gate.recalls_by().clone();
         let gate = gate.recall_by(RecallBy::Tool("recall".to_owned()));
         let gate = gate.hide_key(model.key().unwrap_or_default());
         Self {
@@ -34,6 +40,9 @@ impl Agent {
             watcher: Box::new(drop),
             gate,
             tool_limits: Vec::new(),
+            settings: Settings::default(),
+            own_tools: Vec::new(),
+            reader_recalls_by,
             allow_secrets: false,
             allow: Allow::default(),
         }
@@ -51,6 +60,13 @@ impl Agent {
         Self { allow_secrets, ..self }
     }
 
+    /// Offers every worker a tool of yours too. It replaces any other of its name.
+    #[must_use]
+    pub fn with(mut self, tool: impl Tool) -> Self {
+        self.own_tools.push(Arc::new(tool));
+        self
+    }
+
     /// Holds one tool to `limits` instead of the gate's.
     #[must_use]
     pub fn limit(mut self, tool: &str, limits: Limits) -> Self {
@@ -61,9 +77,7 @@ impl Agent {
     /// Holds each tool, `spawn` included, to the gate's limits with the user's `settings` for that tool on top.
     #[must_use]
     pub fn settings(self, settings: &Settings) -> Self {
-        let base = self.gate.limits().clone();
-        let tools = Toolbox::names().chain([SPAWN]);
-        tools.fold(self, |agent, tool| agent.limit(tool, settings.limits(base.clone(), Some(tool))))
+        Self { settings: settings.clone(), ..self }
     }
 
     /// Hands each event to `watcher` as it happens. The run waits for it to return.
@@ -77,10 +91,11 @@ impl Agent {
         self.first_worker(task).map(drop)
     }
 
-    fn first_worker(&self, task: &str) -> Result<(Kit, Ledger), LedgerError> {
-        let kit = Kit::new(self, "1".to_owned(), Rights { allow: self.allow, ..Rights::default() });
-        let ledger = Ledger::new(self.gate.limits(), &kit.opening(task))?;
-        Ok((kit, ledger))
+    fn first_worker(&self, task: &str) -> Result<(WorkerConfig, Ledger), LedgerError> {
+        let config =
+            WorkerConfig::new(self, "1".to_owned(), Rights { allow: self.allow, ..Rights::default() });
+        let ledger = Ledger::new(self.gate.limits(), &config.opening(task))?;
+        Ok((config, ledger))
     }
 
     /// Works on `task` to the end. Once it has started it cannot fail: an [`Outcome`] says what went wrong.
@@ -96,11 +111,11 @@ impl Agent {
     ) -> Result<Outcome, LedgerError> {
         let limits = self.gate.limits();
         let tree = Tree::new(self);
-        let (kit, ledger) = self.first_worker(task)?;
+        let (config, ledger) = self.first_worker(task)?;
         let model = self.model.name().to_owned();
-        tree.tell(&kit.name, Event::Run { version: VERSION, model, warn_at: limits.warn_at.0 });
+        tree.tell(&config.name, Event::Run { version: VERSION, model, warn_at: limits.warn_at.0 });
 
-        let mut work = pin!(Worker::new(&tree, kit, ledger, task).run());
+        let mut work = pin!(Worker::new(&tree, config, ledger, task).run());
         let deadline = async {
             if let Some(time) = limits.max_time.filter(|time| !time.is_zero()) {
                 tokio::time::sleep(time).await;
@@ -109,11 +124,17 @@ impl Agent {
             pending().await
         };
         tokio::select! {
-            ended = &mut work => return Ok(ended.outcome),
+            ended = &mut work => return Ok(self.bounded(ended.outcome)),
             () = deadline => {}
             () = cancel => tree.cancel(),
         }
-        Ok(work.await.outcome)
+        Ok(self.bounded(work.await.outcome))
+    }
+
+    /// The report's reader may be another agent.
+    fn bounded(&self, outcome: Outcome) -> Outcome {
+        let gate = self.gate.recall_by(self.reader_recalls_by.clone());
+        Outcome { report: gate.cap(&outcome.report).into_text(), ..outcome }
     }
 
     pub(crate) fn list(&self, paths: &[PathBuf]) -> String {

@@ -1,7 +1,7 @@
 //! A worker's conversation. It takes no result but a bounded one, and only grows, except in a fold.
 
 use serde_json::Value;
-use tidegate::{Bounded, Gate, NOTICE_START, Saved, Tokens};
+use tidegate::{Bounded, Gate, Notice, Page, Pending, Room, Tokens};
 
 use crate::Api;
 use crate::model::{Call, Message};
@@ -90,15 +90,10 @@ impl History {
             }
             for (_, result) in results {
                 if at < reach && result.tokens() >= WORTH_FOLDING {
-                    let stub = gate.cap(match gate.save(result.text()) {
-                        Saved::Whole(id) => format!("{NOTICE_START} | folded | recall {id}]"),
-                        Saved::Partial(id) => {
-                            format!("{NOTICE_START} | folded | only partly saved | recall {id}]")
-                        }
-                        Saved::Nothing => {
-                            format!("{NOTICE_START} | folded | nothing was saved, so call the tool again]")
-                        }
-                    });
+                    let notice = Notice::new().fact("folded").saved(&gate.save(result.text()));
+                    let stub =
+                        Pending::drawn(gate, move |_: &Room| Page::part(notice.clone(), String::new()))
+                            .bounded();
                     freed += result.tokens() - stub.tokens();
                     *result = stub;
                     folded.push(number);

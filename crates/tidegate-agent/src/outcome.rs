@@ -14,6 +14,7 @@ const LISTED: usize = 10;
 /// How a worker ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
     /// The model answered without a tool call.
     Completed,
@@ -51,12 +52,13 @@ impl fmt::Display for Status {
 
 /// What a worker hands back. There is always a report.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
     pub status: Status,
     /// Why, in words.
     pub reason: String,
-    /// The model's report, or else one made from what the worker did.
+    /// The model's report, or else one made from what the worker did. It is bounded like any result.
     pub report: String,
     /// What it and its descendants spent.
     pub tokens_spent: Tokens,
@@ -107,14 +109,14 @@ impl Latest {
 
 /// What a worker and its descendants have done.
 #[derive(Default)]
-pub(crate) struct Deeds {
+pub(crate) struct ActivityLog {
     pub files: BTreeSet<String>,
     pub commands: Latest,
     pub saved: Latest,
     pub last_words: String,
 }
 
-impl Deeds {
+impl ActivityLog {
     pub fn absorb(&mut self, child: Self) {
         self.files.extend(child.files);
         self.commands.append(child.commands);

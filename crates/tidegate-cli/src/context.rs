@@ -8,15 +8,6 @@ pub fn flag(limit: &Limit) -> Arg {
     Arg::new(limit.name).long(limit.flag()).value_name("VALUE").allow_negative_numbers(true)
 }
 
-/// The flags of the limits that have an effect on a subcommand, as `--help` shows them.
-pub fn described_flags(subcommand: &str) -> impl Iterator<Item = Arg> + use<> {
-    let (scope, defaults) = (Scope::of_subcommand(subcommand), Limits::default());
-    Limits::ALL.iter().filter(move |limit| limit.scope.intersects(scope)).map(move |limit| {
-        let help = format!("{} [default: {}]", limit.meaning.trim_end_matches('.'), limit.value(&defaults));
-        flag(limit).help(help).help_heading("Limits")
-    })
-}
-
 pub struct Context {
     subcommand: String,
     flags: Vec<(&'static Limit, String)>,
@@ -35,6 +26,7 @@ impl Context {
             admitted
                 .map_err(|error| SettingsError::Limit { origin: format!("--{}", limit.flag()), error })?;
         }
+        tracing::debug!(subcommand, version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "started");
         Ok(Self { subcommand, flags })
     }
 
@@ -43,6 +35,11 @@ impl Context {
         let mut settings = Settings::load()?.within(&self.subcommand);
         for (limit, value) in &self.flags {
             settings.set(limit.name, value, &format!("--{}", limit.flag()))?;
+        }
+        for limit in Limits::ALL {
+            settings
+                .origin(limit.name, None)
+                .inspect(|origin| tracing::debug!(limit = limit.name, origin, "a limit is set"));
         }
         Ok(settings)
     }

@@ -2,6 +2,8 @@
 
 mod commands;
 mod context;
+mod diagnostics;
+mod help;
 mod live;
 mod output;
 mod screen;
@@ -86,10 +88,7 @@ impl Action {
 
 /// The command line as help shows it: each subcommand with the flags of its own limits.
 fn command() -> clap::Command {
-    Cli::command().mut_subcommands(|subcommand| {
-        let flags = context::described_flags(subcommand.get_name());
-        subcommand.args(flags)
-    })
+    Cli::command().after_help(help::FIRST_STEPS).mut_subcommands(help::completed)
 }
 
 /// Setting up every limit's flag takes half a millisecond, so only those in `words` are, and help has its own pass.
@@ -112,6 +111,7 @@ const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
     tidegate::keep_exit_codes();
+    diagnostics::start();
     if let Some(code) = commands::hosts::called_by_host() {
         return code.into();
     }

@@ -36,6 +36,6 @@ impl Sample {
 
     /// The result in `room`.
     pub fn result(&self, room: &Room) -> String {
-        self.excerpt.draw(room, &RecallBy::default(), || Saved::Whole("k3f9x2m7qa4dz".to_owned())).text
+        self.excerpt.draw(room, &RecallBy::default(), Saved::typical).to_string()
     }
 }

@@ -23,6 +23,8 @@ mod claims;
 mod clean;
 #[doc(hidden)]
 pub mod fit;
+mod id;
+pub mod json;
 mod ledger;
 mod limits;
 mod render;
@@ -35,10 +37,12 @@ mod units;
 pub use capture::{Capture, Excerpt};
 pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, finished_len, safe_cut};
-pub use ledger::{Activity, Admit, Ledger, LedgerError, Reservation, Usage, Warning};
+pub use id::{id_from, is_id};
+pub use ledger::{Activity, Admit, Allowance, Ledger, LedgerError, Reservation, TurnSoFar, Usage, Warning};
 pub use limits::{Limit, LimitError, Limits, Scope};
 pub use render::{
-    Bounded, Cut, Draft, Draw, MARKER_START, NOTICE_START, Page, RecallBy, Room, Saved, Stream,
+    Body, Bounded, Cut, Draft, Draw, MARKER_START, Marker, NOTICE_START, Notice, Page, Part, RecallBy, Room,
+    Saved, Stream,
 };
 pub use shape::{Pointer, PointerError};
 pub use sharing::fair_shares;

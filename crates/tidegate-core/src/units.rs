@@ -66,8 +66,15 @@ quantity!(
 );
 
 /// A part of a whole, from 0 to 1. Written as `75%` or `0.75`.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Share(pub f64);
+
+impl Share {
+    /// Whether `part` is at least this share of `whole`.
+    pub fn is_reached(self, part: Tokens, whole: Tokens) -> bool {
+        part.0 as f64 >= whole.0 as f64 * self.0
+    }
+}
 
 /// Displays a number with commas between its thousands.
 #[derive(Clone, Copy, Debug)]

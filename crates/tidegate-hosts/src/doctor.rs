@@ -200,7 +200,7 @@ impl Setup<'_> {
         });
         let answer: serde_json::Value =
             serde_json::from_str(&self.ask(&payload.to_string())).unwrap_or_default();
-        Journal::remove(&Store::default(), self.host, session);
+        Journal::remove(self.host, session);
         answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default().to_owned()
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{env, fmt};
 
-use tidegate::{Bytes, Gate, Limits, RecallBy, Settings, Store, Tokenizer};
+use tidegate::{Bytes, Gate, Home, Limits, RecallBy, Settings, Store, Tokenizer};
 
 /// An agent host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,12 @@ impl Host {
         // Gemini asks before it runs a path that it read in a result, so there `init` puts us on the PATH.
         let gate =
             if self == Self::Gemini { gate } else { gate.recall_by(RecallBy::Command(quoted(&own_path()))) };
-        if self == Self::Claude { gate.with_store(with_sandboxes(gate.store())) } else { gate }
+        if self == Self::Claude { gate.with_store(Store::in_home(self.home())) } else { gate }
+    }
+
+    /// Where its conversations are recorded.
+    pub(crate) fn home(self) -> Home {
+        if self == Self::Claude { with_sandboxes(&Home::default()) } else { Home::default() }
     }
 }
 
@@ -94,15 +99,15 @@ impl fmt::Display for Host {
     }
 }
 
-/// `store`, and the folder that takes its place in Claude Code's sandbox, where neither HOME nor the usual
+/// `home`, and the folder that takes its place in Claude Code's sandbox, where neither HOME nor the usual
 /// temporary folder can be written.
-pub fn with_sandboxes(store: &Store) -> Store {
+pub fn with_sandboxes(home: &Home) -> Home {
     let own = format!("claude-{}", rustix::process::geteuid().as_raw());
     let usual = || if cfg!(target_os = "macos") { "/tmp".into() } else { env::temp_dir() };
     let base = variable("CLAUDE_CODE_TMPDIR").map_or_else(usual, PathBuf::from);
     // Inside the sandbox the variable already names the writable folder.
     let writable = if base.ends_with(&own) { base } else { base.join(own) };
-    if writable.is_dir() { store.or_under(&writable) } else { store.clone() }
+    if writable.is_dir() { home.or_under(&writable) } else { home.clone() }
 }
 
 /// A variable that is set and not empty.

@@ -67,7 +67,7 @@ fn selector((grep, context, lines, bytes, tail, pointer): Selectors) -> Selector
 impl Gate {
     #[new]
     fn new(store: Option<PathBuf>) -> PyResult<Self> {
-        store.as_deref().map(Store::check_folder).transpose().map_err(errors::settings)?;
+        store.as_deref().map(tidegate::Home::check).transpose().map_err(errors::settings)?;
         let base = tidegate::Gate::default().with_store(store.map_or_else(Store::default, Store::at));
         Ok(Self { base, settings: Settings::load().map_err(errors::settings)?, counter: None })
     }
@@ -101,7 +101,7 @@ impl Gate {
     pub fn recall_tool(&self) -> Option<&str> {
         match self.base.recalls_by() {
             RecallBy::Tool(name) => Some(name),
-            RecallBy::Command(_) => None,
+            _ => None,
         }
     }
 

@@ -35,7 +35,7 @@ impl Toolbox {
             tools = tools.recall_by(tidegate::RecallBy::Tool(name.to_owned()));
         }
         Ok(Self(
-            tools::Toolbox::names().fold(tools, |tools, name| tools.limit(name, gate.limits_of(Some(name)))),
+            tools.names().fold(tools.clone(), |tools, name| tools.limit(name, gate.limits_of(Some(name)))),
         ))
     }
 

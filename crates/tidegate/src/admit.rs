@@ -24,26 +24,11 @@ impl Admit for Pending {
         self.note(note);
     }
 
-    fn admit(self, mut allowance: Tokens) -> (Bounded, Tokens) {
-        loop {
-            let result = self.render(allowance);
-            if allowance >= self.cap().min(ALWAYS_ENOUGH) || is_truthful(&result, self.notes()) {
-                let tokens = result.tokens();
-                return (result, tokens);
-            }
-            allowance = (allowance + Tokens(8)).min(self.cap());
-        }
+    fn admit(self, allowance: Tokens) -> (Bounded, Tokens) {
+        let result = self.render_granted(allowance);
+        let tokens = result.tokens();
+        (result, tokens)
     }
-}
-
-/// Holds the notices of two streams, an exit code and a warning, under any tokenizer.
-const ALWAYS_ENOUGH: Tokens = Tokens(300);
-
-/// Whether there was room for the notes and, if anything is lost, for a whole notice with every id.
-fn is_truthful(result: &Bounded, notes: &str) -> bool {
-    let Some(text) = result.text().strip_suffix(notes) else { return false };
-    let mut ids = result.cuts().iter().filter_map(|cut| cut.saved.id());
-    !result.truncated() || text.contains("]\n") && ids.all(|id| text.contains(id))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::redact::Keys;
 use crate::store::Save;
-use crate::{Bounded, Limits, Pending, RecallBy, Recorder, Saved, Store, Stream};
+use crate::{Bounded, Limits, Pending, RecallBy, Recorder, Saved, Store, count_newlines};
 
 /// One read from a pipe or a file.
 pub(crate) const READ_SIZE: usize = 256 << 10;
@@ -98,11 +98,16 @@ impl Gate {
 
     /// Saves bytes for recall without showing them.
     pub fn save(&self, output: impl AsRef<[u8]>) -> Saved {
-        self.capture(output).save(Stream::Stdout)
+        let output = self.keys.strike(output.as_ref());
+        let newlines = match encoding_rs::Encoding::for_bom(&output) {
+            Some((encoding, 2)) => count_newlines(encoding.decode(&output).0.as_bytes()),
+            _ => count_newlines(&output),
+        };
+        self.begin_save(&output).map_or(Saved::Nothing, |save| save.finish(newlines).keep())
     }
 
     pub(crate) fn begin_save(&self, first: &[u8]) -> io::Result<Save> {
-        self.store.begin(&self.limits, first)
+        Save::begin(&self.store, &self.limits, first)
     }
 }
 

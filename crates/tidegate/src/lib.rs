@@ -22,6 +22,7 @@
 
 mod admit;
 mod gate;
+mod home;
 mod intake;
 mod locking;
 mod pattern;
@@ -37,15 +38,24 @@ mod store;
 pub mod tools;
 
 pub use gate::Gate;
+pub use home::{Home, NotAFolder};
 pub use pending::Pending;
 pub use process::{
     Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, keep_exit_codes,
     widen_pipe,
 };
-pub use recall::{RecallError, Selector, line_range};
+pub use recall::{RecallError, Selector};
 pub use recorder::Recorder;
 pub use redact::{KEY_VARIABLES, is_key};
 pub use run::{Ran, Transcript};
 pub use settings::{Settings, SettingsError};
-pub use store::{Entry, State, Store, StoreAddressError};
-pub use tidegate_core::*;
+pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Storage, Store, Summary};
+pub use tidegate_core::{
+    Activity, Admit, Allowance, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Draw, Grouped,
+    Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START, Notice, Page, Part,
+    RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Stream, Tokenizer, Tokens, TurnSoFar, Usage,
+    Warning, clean, count_newlines,
+};
+use tidegate_core::{Capture, Draft, Excerpt, Pointer, PointerError, is_id, safe_cut};
+#[cfg(feature = "tools")]
+use tidegate_core::{fair_shares, finished_len};

@@ -1,22 +1,23 @@
 //! A result between capture and history.
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use crate::locking::lock;
 use crate::recorder::Raw;
-use crate::{Bounded, Draft, Draw, Gate, Room, Saved, Stream, Tokens};
+use crate::{Bounded, Draft, Draw, Gate, Limits, Room, Saved, Stream, Tokens};
 
 /// A captured result whose size is not settled yet. A ledger can ask what it wants, then grant less.
 pub struct Pending {
     gate: Gate,
     draft: Draft,
     raw: Mutex<[Raw; 2]>,
+    wanted: OnceLock<Tokens>,
 }
 
 impl Pending {
     pub(crate) fn new(gate: Gate, draft: Draft, raw: [Raw; 2]) -> Self {
-        Self { gate, draft, raw: Mutex::new(raw) }
+        Self { gate, draft, raw: Mutex::new(raw), wanted: OnceLock::new() }
     }
 
     /// A result that pages or folds for itself, and saves for itself if at all.
@@ -27,16 +28,13 @@ impl Pending {
     /// The same result under another gate, whose cap is no larger than the one it was captured under.
     #[cfg(feature = "tools")]
     pub(crate) fn under(self, gate: &Gate) -> Self {
-        Self { gate: gate.clone(), ..self }
+        Self { gate: gate.clone(), wanted: OnceLock::new(), ..self }
     }
 
     /// Adds a line of ours, such as a budget warning, to the end of the result and inside its cap.
     pub fn note(&mut self, note: impl AsRef<str>) {
         self.draft.note(note.as_ref());
-    }
-
-    pub(crate) fn notes(&self) -> &str {
-        self.draft.notes()
+        self.wanted.take();
     }
 
     /// The cap that this result was captured under.
@@ -44,26 +42,45 @@ impl Pending {
         self.gate.limits().max_output_tokens
     }
 
-    /// The smallest grant with which the result is as full as its cap allows. Nothing is saved by asking.
+    /// What the result takes at its full cap. Nothing is saved by asking.
     pub fn wanted(&self) -> Tokens {
-        let trial =
-            self.draft.render(self.cap(), self.gate.limits(), self.gate.recalls_by(), |_| Saved::Nothing);
-        // A cut result is drawn with some slack, and its notice will name an id.
-        let slack = if trial.truncated() { Tokens(100) + Tokens(trial.tokens().0 / 8) } else { Tokens(0) };
-        let joint = Tokens(if trial.stderr().is_empty() { 0 } else { 8 });
-        (trial.tokens() + slack + joint).min(self.cap())
+        let trial = || {
+            self.draft.render(self.cap(), self.gate.limits(), self.gate.recalls_by(), |_| Saved::typical())
+        };
+        *self.wanted.get_or_init(|| trial().tokens())
+    }
+
+    /// The result within a ledger's allowance, or in the fewest tokens that keep it truthful.
+    pub(crate) fn render_granted(&self, allowance: Tokens) -> Bounded {
+        let allowance = allowance.max(self.draft.least(self.gate.limits())).min(self.cap());
+        // A smaller room would choose other lines, even if all of these fit it.
+        let full =
+            (allowance >= self.wanted()).then(|| self.bounded()).filter(|full| full.tokens() <= allowance);
+        full.unwrap_or_else(|| self.render(allowance))
     }
 
     /// The result in at most `tokens`. The raw bytes of a stream that loses anything are saved.
     pub fn render(&self, tokens: Tokens) -> Bounded {
-        self.draft.render(tokens, self.gate.limits(), self.gate.recalls_by(), |stream| self.save(stream))
+        self.render_under(tokens, self.gate.limits())
+    }
+
+    fn render_under(&self, tokens: Tokens, limits: &Limits) -> Bounded {
+        let result = self.draft.render(tokens, limits, self.gate.recalls_by(), |stream| self.save(stream));
+        tracing::debug!(
+            cap = tokens.0,
+            bytes = result.text().len(),
+            truncated = result.truncated(),
+            id = result.id(),
+            "made a result"
+        );
+        result
     }
 
     /// The same, for a result that shares the byte limit too with others.
     pub fn render_within(&self, room: &Room) -> Bounded {
         let mut limits = self.gate.limits().clone();
         limits.max_output_bytes = limits.max_output_bytes.min(room.bytes);
-        self.draft.render(room.tokens, &limits, self.gate.recalls_by(), |stream| self.save(stream))
+        self.render_under(room.tokens, &limits)
     }
 
     /// The result at its full cap.

@@ -6,6 +6,7 @@ use crate::{Bounded, Cancel, Command, Draft, Gate, Outcome, Pending, Recorder, R
 
 /// A finished command and its bounded output.
 #[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
 pub struct Ran {
     /// How it ended.
     #[serde(flatten)]
@@ -13,6 +14,13 @@ pub struct Ran {
     /// What it printed, with a note if it did not simply exit.
     #[serde(flatten)]
     pub output: Bounded,
+}
+
+impl Ran {
+    /// A command that ended so, and its output.
+    pub fn new(outcome: Outcome, output: Bounded) -> Self {
+        Self { outcome, output }
+    }
 }
 
 /// Records both streams of a command.

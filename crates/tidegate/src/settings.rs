@@ -7,10 +7,11 @@ use std::{env, fs};
 
 use etcetera::BaseStrategy;
 
-use crate::{LimitError, Limits, Scope, Store, StoreAddressError};
+use crate::{Home, LimitError, Limits, NotAFolder, Scope};
 
 /// The settings could not be read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum SettingsError {
     /// The file is unreadable or is not TOML.
     #[error("{}: {problem}", path.display())]
@@ -28,9 +29,9 @@ pub enum SettingsError {
         /// What is wrong with it.
         error: LimitError,
     },
-    /// A variable names a store that cannot be used.
-    #[error("{0}: {1}")]
-    Store(&'static str, StoreAddressError),
+    /// `TIDEGATE_HOME` names no folder.
+    #[error("TIDEGATE_HOME: {0}")]
+    Home(#[from] NotAFolder),
 }
 
 #[derive(Clone, Debug)]
@@ -59,10 +60,7 @@ impl Settings {
     /// Reads the settings file, if there is one, and the `TIDEGATE_` variables.
     pub fn load() -> Result<Self, SettingsError> {
         let mut settings = Self::default();
-        if let Some(home) = env::var_os("TIDEGATE_HOME") {
-            Store::check_folder(home.as_ref())
-                .map_err(|error| SettingsError::Store("TIDEGATE_HOME", error))?;
-        }
+        Home::named().as_deref().map(Home::check).transpose()?;
         if let Some(path) = Self::path() {
             match fs::read(&path) {
                 Ok(bytes) => settings.read_file(&path, &encoding_rs::UTF_8.decode(&bytes).0)?,

@@ -6,11 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use tidegate::{Gate, Store};
+use tidegate::{Home, Limits};
 
 use super::{Event, Record, Summary, VERSION};
 
-/// The logs' folder in the store.
+/// The logs' subfolder.
 const RUNS: &str = "runs";
 /// No record is this long, so a file with such a line is not read into memory.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -36,26 +36,26 @@ impl LogFile {
         Ok(Self { file, path: path.to_owned() })
     }
 
-    /// Starts a log in the gate's store. Logs older than `store_keep` are removed, and so are the oldest ones
+    /// Starts a log in `home`. Logs older than `store_keep` are removed, and so are the oldest ones
     /// beyond a sixteenth of `store_quota`.
-    pub fn in_store(gate: &Gate) -> io::Result<Self> {
+    pub fn in_home(home: &Home, limits: &Limits) -> io::Result<Self> {
         let mut newer = 0;
-        for path in Self::stored(gate.store()).into_iter().rev() {
+        for path in Self::stored(home).into_iter().rev() {
             let Ok(metadata) = path.metadata() else { continue };
             newer += metadata.len();
             let age = metadata.modified()?.elapsed().unwrap_or_default();
-            if age > gate.limits().store_keep || newer > gate.limits().store_quota.0 / 16 {
+            if age > limits.store_keep || newer > limits.store_quota.0 / 16 {
                 // Another run may have been quicker.
                 let _ = fs::remove_file(path);
             }
         }
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
-        Self::create(&gate.store().subfolder(RUNS)?.join(format!("{now}-{}.jsonl", std::process::id())))
+        Self::create(&home.subfolder(RUNS)?.join(format!("{now}-{}.jsonl", std::process::id())))
     }
 
-    /// The logs in a store, in the order in which their runs began.
-    pub fn stored(store: &Store) -> Vec<PathBuf> {
-        let entries = store.roots().flat_map(|root| root.join(RUNS).read_dir()).flatten().flatten();
+    /// The logs in `home`, in the order in which their runs began.
+    pub fn stored(home: &Home) -> Vec<PathBuf> {
+        let entries = home.roots().flat_map(|root| root.join(RUNS).read_dir()).flatten().flatten();
         let mut logs: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         // The folder may be the user's own.
         logs.retain(|path| {

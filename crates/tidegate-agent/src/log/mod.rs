@@ -30,6 +30,7 @@ pub struct Record {
 /// What happened to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Event {
     /// The first record of a run.
     Run {

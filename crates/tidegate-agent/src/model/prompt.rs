@@ -7,7 +7,7 @@ use super::Call;
 /// A tool as a model is told of it.
 #[derive(serde::Serialize)]
 pub(crate) struct Tool {
-    pub name: &'static str,
+    pub name: String,
     pub description: String,
     pub parameters: Value,
 }

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use futures_util::future::{join, join_all};
 use serde_json::Value;
-use tidegate::tools::Fact;
+use tidegate::Activity;
+use tidegate::tools::{Effect, Fact, Tool};
 
-use super::{Answer, Worker, spawn};
+use super::spawn::Spawn;
+use super::{Unadmitted, Worker};
 use crate::Event;
 use crate::model::Call;
 
@@ -16,8 +18,8 @@ type Placed<'c> = (usize, &'c Call, &'c Value);
 impl Worker<'_> {
     /// Runs calls side by side, except that one which writes a file runs alone and in its place. Children start
     /// after the last write, so that they all run together. `unreadable` answers a call without arguments.
-    pub(super) async fn answer(&mut self, calls: &[Call], unreadable: &str) -> Vec<Answer> {
-        let most = self.kit.gate.limits().max_turn_calls;
+    pub(super) async fn answer(&mut self, calls: &[Call], unreadable: &str) -> Vec<Unadmitted> {
+        let most = self.config.gate.limits().max_turn_calls;
         let affordable = self.ledger.affordable_calls(calls.len());
         // Said once, as there is no room to repeat it.
         let mut why_not =
@@ -25,8 +27,10 @@ impl Worker<'_> {
         let mut answers = Vec::new();
         let (mut batch, mut spawns) = (Vec::new(), Vec::new());
         for (at, call) in calls.iter().enumerate() {
-            let writes = matches!(call.tool.as_str(), "edit" | "write");
-            match &call.arguments {
+            let effect =
+                call.arguments.as_ref().map(|arguments| self.config.tools.effect(&call.tool, arguments));
+            let writes = matches!(effect, Some(Effect::Writes(_)));
+            match call.arguments.as_ref().zip(effect) {
                 // A change is worth more than the turn that its result may cost.
                 _ if at >= affordable && !(writes && at < most) => {
                     answers.push((at, self.say(why_not.take().as_deref().unwrap_or("Not run."))))
@@ -35,12 +39,16 @@ impl Worker<'_> {
                     answers.push((at, self.say(&format!("Not run: a turn runs at most {most} calls."))))
                 }
                 None => answers.push((at, self.say(unreadable))),
-                Some(arguments) if call.tool == spawn::NAME => spawns.push((at, call, arguments)),
-                Some(arguments) if writes => {
-                    answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
-                    answers.push((at, self.write(call, arguments).await));
+                Some(_) if call.tool == Spawn.name() && !self.config.tools.offers(&call.tool) => {
+                    let depth = self.config.gate.limits().max_depth;
+                    answers.push((at, self.say(&format!("Not spawned: max_depth is {depth}."))));
                 }
-                Some(arguments) => batch.push((at, call, arguments)),
+                Some((arguments, Effect::Delegates)) => spawns.push((at, call, arguments)),
+                Some((arguments, Effect::Writes(paths))) => {
+                    answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
+                    answers.push((at, self.write(call, arguments, &paths).await));
+                }
+                Some((arguments, _)) => batch.push((at, call, arguments)),
             }
         }
         answers.extend(self.side_by_side(&batch, &spawns).await);
@@ -48,11 +56,19 @@ impl Worker<'_> {
         answers.into_iter().map(|(_, answer)| answer).collect()
     }
 
-    async fn side_by_side(&mut self, tools: &[Placed<'_>], spawns: &[Placed<'_>]) -> Vec<(usize, Answer)> {
+    async fn side_by_side(
+        &mut self,
+        tools: &[Placed<'_>],
+        spawns: &[Placed<'_>],
+    ) -> Vec<(usize, Unadmitted)> {
         let (mut answers, mut children) = (Vec::new(), Vec::new());
         for (started, &(at, call, arguments)) in spawns.iter().enumerate() {
-            self.tell(Event::Call { call: self.describe(call) });
-            match self.spawn(arguments, spawns.len() - started) {
+            let (answer, fact) = self.call(call, arguments).await;
+            let Some(Fact::Delegated(child)) = fact else {
+                answers.push((at, answer));
+                continue;
+            };
+            match self.spawn(&call.tool, child, spawns.len() - started) {
                 Ok(child) => children.push(async move { (at, child.await) }),
                 Err(why) => answers.push((at, self.say(&format!("Not spawned: {why}.")))),
             }
@@ -66,22 +82,30 @@ impl Worker<'_> {
         answers
     }
 
-    async fn write(&mut self, call: &Call, arguments: &Value) -> Answer {
-        let path = self.kit.tools.writes(&call.tool, arguments);
-        let claimed = match path.as_deref().map(|path| self.claim(path)).transpose() {
-            Ok(claimed) => claimed == Some(true),
-            Err(refusal) => return self.say(&refusal),
+    async fn write(&mut self, call: &Call, arguments: &Value, paths: &[String]) -> Unadmitted {
+        let roots = &self.tree.agent.roots;
+        let paths: Vec<_> = paths.iter().filter_map(|path| roots.resolve(path)).collect();
+        let mut claimed = Vec::new();
+        let claims = paths
+            .iter()
+            .try_for_each(|path| self.claim(path).map(|is_new| claimed.extend(is_new.then_some(path))));
+        let answer = match claims {
+            Ok(()) => self.call(call, arguments).await.0,
+            Err(refusal) => self.say(&refusal),
         };
-        let (answer, fact) = self.call(call, arguments).await;
-        if let (Some(path), true, None) = (path, claimed, &fact) {
-            self.tree.claims().withdraw(&self.kit.name, self.tree.agent.roots.show(&path));
+        if answer.activity == Activity::Changed {
+            self.activity.files.extend(paths.iter().map(|path| roots.show(path)));
+        } else {
+            claimed
+                .into_iter()
+                .for_each(|path| self.tree.claims().withdraw(&self.config.name, roots.show(path)));
         }
-        self.record(answer, fact)
+        answer
     }
 
     /// Returns whether the claim is new.
     fn claim(&self, path: &Path) -> Result<bool, String> {
-        let (agent, rights) = (self.tree.agent, &self.kit.rights);
+        let (agent, rights) = (self.tree.agent, &self.config.rights);
         if let Some(scope) = rights.scope.as_ref().filter(|_| !rights.may_write(path)) {
             let (path, scope) = (agent.roots.show(path), agent.list(scope));
             return Err(format!(
@@ -90,28 +114,28 @@ impl Worker<'_> {
         }
         self.tree
             .claims()
-            .claim(&self.kit.name, agent.roots.show(path))
+            .claim(&self.config.name, agent.roots.show(path))
             .map_err(|claimed| claimed.to_string())
     }
 
-    async fn call(&self, call: &Call, arguments: &Value) -> (Answer, Option<Fact>) {
+    async fn call(&self, call: &Call, arguments: &Value) -> (Unadmitted, Option<Fact>) {
         self.tell(Event::Call { call: self.describe(call) });
-        let (tools, cancel) = (self.kit.tools.clone(), self.tree.tools.clone());
+        let (tools, cancel) = (self.config.tools.clone(), self.tree.tools.clone());
         let (tool, arguments) = (call.tool.clone(), arguments.clone());
         match tokio::task::spawn_blocking(move || tools.call(&tool, arguments, &cancel)).await {
-            Ok(answer) => (Answer { pending: answer.pending, activity: answer.activity }, answer.fact),
+            Ok(answer) => (Unadmitted { pending: answer.pending, activity: answer.activity }, answer.fact),
             Err(panic) => (self.say(&format!("error: the tool failed: {panic}")), None),
         }
     }
 
-    fn record(&mut self, answer: Answer, fact: Option<Fact>) -> Answer {
+    fn record(&mut self, answer: Unadmitted, fact: Option<Fact>) -> Unadmitted {
         match fact {
             Some(Fact::Changed { path }) => {
-                self.deeds.files.insert(self.tree.agent.roots.show(&path));
+                self.activity.files.insert(self.tree.agent.roots.show(&path));
             }
             Some(Fact::Ran { command, exit_code, .. }) => {
                 let end = exit_code.map_or("left running".to_owned(), |code| format!("exit {code}"));
-                self.deeds.commands.push(format!("{} ({end})", self.tree.brief(&command, 160)));
+                self.activity.commands.push(format!("{} ({end})", self.tree.brief(&command, 160)));
             }
             _ => {}
         }

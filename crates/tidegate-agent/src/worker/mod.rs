@@ -1,7 +1,7 @@
 //! One worker's loop: reserve, ask, settle, call, admit.
 
 mod calls;
-mod kit;
+mod config;
 mod requests;
 mod results;
 mod spawn;
@@ -9,13 +9,12 @@ mod spawn;
 use futures_util::future::BoxFuture;
 use tidegate::{Ledger, Setting};
 
-pub(crate) use kit::{Kit, Rights};
-use results::Answer;
-pub(crate) use spawn::NAME as SPAWN;
+pub(crate) use config::{Rights, WorkerConfig};
+use results::Unadmitted;
 
 use crate::history::{Fold, History};
 use crate::model::{Finish, Reply};
-use crate::outcome::{Deeds, Stop};
+use crate::outcome::{ActivityLog, Stop};
 use crate::tree::Tree;
 use crate::{Event, Outcome, Status};
 
@@ -24,10 +23,10 @@ const FRUITLESS_REPLIES: usize = 3;
 
 pub(crate) struct Worker<'a> {
     tree: &'a Tree<'a>,
-    kit: Kit,
+    config: WorkerConfig,
     ledger: Ledger,
     history: History,
-    deeds: Deeds,
+    activity: ActivityLog,
     /// Working turns taken.
     steps: usize,
     /// Requests that failed, and replies that were fruitless, since the last that was not.
@@ -40,19 +39,19 @@ pub(crate) struct Worker<'a> {
 pub(crate) struct Ended {
     pub outcome: Outcome,
     ledger: Ledger,
-    deeds: Deeds,
+    activity: ActivityLog,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(tree: &'a Tree<'a>, kit: Kit, ledger: Ledger, task: &str) -> Self {
-        tree.tell(&kit.name, Event::Started { task: tree.brief(task, 200), budget: ledger.budget() });
+    pub fn new(tree: &'a Tree<'a>, config: WorkerConfig, ledger: Ledger, task: &str) -> Self {
+        tree.tell(&config.name, Event::Started { task: tree.brief(task, 200), budget: ledger.budget() });
         let history = History::new(tree.agent.model.api(), task);
         Self {
             tree,
-            kit,
+            config,
             ledger,
             history,
-            deeds: Deeds::default(),
+            activity: ActivityLog::default(),
             steps: 0,
             failures: 0,
             fruitless: 0,
@@ -64,15 +63,15 @@ impl<'a> Worker<'a> {
     pub fn run(mut self) -> BoxFuture<'a, Ended> {
         Box::pin(async move {
             let (Stop { status, reason }, report) = self.work().await;
-            let Self { tree, kit, ledger, deeds, .. } = self;
-            kit.close().await;
-            let name = kit.name;
+            let Self { tree, config, ledger, activity, .. } = self;
+            config.close().await;
+            let name = config.name;
             tree.claims().release(&name);
-            let report = tree.agent.model.redact(&report.unwrap_or_else(|| deeds.report(&reason)));
+            let report = tree.agent.model.redact(&report.unwrap_or_else(|| activity.report(&reason)));
             tree.tell(&name, Event::Ended { status, reason: reason.clone(), report: report.clone() });
-            let files_changed = deeds.files.iter().cloned().collect();
+            let files_changed = activity.files.iter().cloned().collect();
             let outcome = Outcome { status, reason, report, tokens_spent: ledger.spent(), files_changed };
-            Ended { outcome, ledger, deeds }
+            Ended { outcome, ledger, activity }
         })
     }
 
@@ -107,7 +106,7 @@ impl<'a> Worker<'a> {
                 }
             };
             if !reply.text.is_empty() {
-                self.deeds.last_words = self.tree.agent.model.redact(&reply.text);
+                self.activity.last_words = self.tree.agent.model.redact(&reply.text);
             }
             if let Some(stop) = stop {
                 return (stop, report_in(reply));
@@ -144,7 +143,7 @@ impl<'a> Worker<'a> {
     }
 
     fn limit_reached(&self) -> Option<Stop> {
-        let limits = self.kit.gate.limits();
+        let limits = self.config.gate.limits();
         if self.tree.over.is_cancelled() {
             Some(Stop::new(Status::Timeout, format!("max_time of {} has passed", limits.max_time.write())))
         } else if limits.max_steps.is_some_and(|most| self.steps >= most) {
@@ -169,7 +168,7 @@ impl<'a> Worker<'a> {
 
     /// Returns whether there was anything to fold.
     fn fold(&mut self, fold: Fold) -> bool {
-        let (results, freed) = self.history.fold(fold, &self.kit.gate);
+        let (results, freed) = self.history.fold(fold, &self.config.gate);
         if results.is_empty() {
             return false;
         }
@@ -179,12 +178,12 @@ impl<'a> Worker<'a> {
     }
 
     /// The runtime's own answer, in place of a tool's.
-    fn say(&self, text: &str) -> Answer {
-        Answer::new(self.kit.gate.capture(text))
+    fn say(&self, text: &str) -> Unadmitted {
+        Unadmitted::new(self.config.gate.capture(text))
     }
 
     fn tell(&self, event: Event) {
-        self.tree.tell(&self.kit.name, event);
+        self.tree.tell(&self.config.name, event);
     }
 }
 

@@ -14,10 +14,10 @@ impl Worker<'_> {
         let tree = self.tree;
         // The deadline ends the work, but not the report.
         let halt = if turn.report_prompt().is_some() { &tree.cancelled } else { &tree.over };
-        let limits = self.kit.gate.limits();
+        let limits = self.config.gate.limits();
         let patience = limits.request_timeout;
-        let cache_key = format!("tidegate-{:x}-{}", tree.id, self.kit.name);
-        let (system, tools) = (&self.kit.system, &self.kit.definitions);
+        let cache_key = format!("tidegate-{:x}-{}", tree.id, self.config.name);
+        let (system, tools) = (&self.config.system, &self.config.definitions);
         let prompt = Prompt { system, tools, messages: self.history.messages(), cache_key: &cache_key };
         let ask = tree.agent.model.ask(prompt, &turn, limits.max_answer_bytes);
         let answer = halt.run_until_cancelled(timeout(patience, ask)).await;
@@ -44,7 +44,7 @@ impl Worker<'_> {
         let cause = tree.brief(&failure.cause, 400);
         // Past the deadline, a provider that is down is not waited for.
         let retries =
-            self.kit.gate.limits().max_retries.min(if tree.over.is_cancelled() { 1 } else { usize::MAX });
+            self.config.gate.limits().max_retries.min(if tree.over.is_cancelled() { 1 } else { usize::MAX });
         let wait = match failure.remedy {
             Remedy::Shorten if self.fold(Fold::Old) || self.fold(Fold::All) => return Ok(None),
             Remedy::Retry(Some(wait)) if wait > patience => {

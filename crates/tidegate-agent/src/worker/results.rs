@@ -7,12 +7,12 @@ use crate::model::Call;
 use crate::{Cut, Event};
 
 /// A result that has not been admitted yet.
-pub(super) struct Answer {
+pub(super) struct Unadmitted {
     pub pending: Pending,
     pub activity: Activity,
 }
 
-impl Answer {
+impl Unadmitted {
     pub fn new(pending: Pending) -> Self {
         Self { pending, activity: Activity::Other }
     }
@@ -41,14 +41,14 @@ impl Admit for Noted {
 
 impl Worker<'_> {
     /// Admits `answers`, which are to `calls` as far as those go.
-    pub(super) fn admit(&mut self, calls: &[Call], answers: Vec<Answer>) -> Vec<Bounded> {
+    pub(super) fn admit(&mut self, calls: &[Call], answers: Vec<Unadmitted>) -> Vec<Bounded> {
         let answers = answers.into_iter().map(|answer| (Noted(answer.pending, None), answer.activity));
         let (results, notes): (Vec<_>, Vec<_>) = self.ledger.admit_with(answers).into_iter().unzip();
         for (call, result) in calls.iter().zip(&results) {
             let (tool, call) = (self.tree.brief(&call.tool, 40), self.describe(call));
             let ids: Vec<String> =
                 result.cuts().iter().filter_map(|cut| cut.saved.id()).map(Into::into).collect();
-            ids.iter().for_each(|id| self.deeds.saved.push(format!("recall {id}: {call}")));
+            ids.iter().for_each(|id| self.activity.saved.push(format!("recall {id}: {call}")));
             let total_bytes =
                 result.cuts().iter().map(|cut| cut.total_bytes).reduce(|one, other| one + other);
             let cut = result.truncated().then_some(Cut { total_bytes, ids });

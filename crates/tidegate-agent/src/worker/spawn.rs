@@ -6,29 +6,52 @@ use std::sync::atomic::Ordering;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidegate::tools::{Context, Definition, Delegation, Effect, Fact, Reply, Tool, ToolError};
 use tidegate::{Activity, Gate, Limits, Setting, Tokens};
 
-use super::{Answer, Ended, Kit, Worker};
-use crate::model::Tool;
+use super::{Ended, Unadmitted, Worker, WorkerConfig};
 
-pub(crate) const NAME: &str = "spawn";
+/// Only describes the child. The worker that called it funds and runs that.
+pub(super) struct Spawn;
 
-pub(super) fn definition(limits: &Limits) -> Tool {
-    let description = format!(
-        "Give a task to a child worker and get its report. Spawns of one turn run side by side, {} at most.",
-        limits.max_children
-    );
-    let described = |kind, description| json!({"type": kind, "description": description});
-    let mut write_paths = described("array", "The only files or folders that it may write.");
-    write_paths["items"] = json!({"type": "string"});
-    let properties = json!({
-        "task": described("string", "All that it is told."),
-        "budget": described("integer", "Tokens, out of yours. Default: an equal share."),
-        "write_paths": write_paths,
-        "max_output_tokens": described("integer", "Cap on each of its results and on its report."),
-    });
-    let parameters = json!({"type": "object", "properties": properties, "required": ["task"]});
-    Tool { name: NAME, description, parameters }
+impl Tool for Spawn {
+    fn name(&self) -> &str {
+        "spawn"
+    }
+
+    fn definition(&self, limits: &Limits) -> Definition {
+        let description = format!(
+            "Give a task to a child worker and get its report. Spawns of one turn run side by side, {} at most.",
+            limits.max_children
+        );
+        let described = |kind, description| json!({"type": kind, "description": description});
+        let mut write_paths = described("array", "The only files or folders that it may write.");
+        write_paths["items"] = json!({"type": "string"});
+        let properties = json!({
+            "task": described("string", "All that it is told."),
+            "budget": described("integer", "Tokens, out of yours. Default: an equal share."),
+            "write_paths": write_paths,
+            "max_output_tokens": described("integer", "Cap on each of its results and on its report."),
+        });
+        Definition::new(
+            self.name(),
+            description,
+            json!({"type": "object", "properties": properties, "required": ["task"]}),
+        )
+    }
+
+    fn effect(&self, _: &Value) -> Effect {
+        Effect::Delegates
+    }
+
+    fn call(&self, arguments: Value, context: &Context) -> Result<Reply, ToolError> {
+        let Arguments { task, budget, write_paths, max_output_tokens } = context.parse(arguments)?;
+        let mut child = Delegation::new(task);
+        child.budget = tokens("budget", budget)?;
+        child.max_output_tokens = tokens("max_output_tokens", max_output_tokens)?;
+        child.write_paths = write_paths;
+        Ok(context.say("").with(Fact::Delegated(child)))
+    }
 }
 
 #[derive(Deserialize)]
@@ -41,9 +64,11 @@ struct Arguments {
 }
 
 /// A number, or text such as `50k`.
-fn tokens(name: &str, value: Option<Value>) -> Result<Option<Tokens>, String> {
+fn tokens(name: &str, value: Option<Value>) -> Result<Option<Tokens>, ToolError> {
     let read = |value: Value| Tokens::read(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    value.map(|value| read(value).ok_or(format!("{name} must be {}", Tokens::FORM))).transpose()
+    value
+        .map(|value| read(value).ok_or_else(|| ToolError::new(format!("{name} must be {}", Tokens::FORM))))
+        .transpose()
 }
 
 /// A child that has ended.
@@ -57,21 +82,21 @@ impl<'a> Worker<'a> {
     /// Funds a child, one of `among` that this turn has still to start, or says why not.
     pub(super) fn spawn(
         &mut self,
-        arguments: &Value,
+        tool: &str,
+        child: Delegation,
         among: usize,
     ) -> Result<BoxFuture<'a, Returned>, String> {
-        let (tree, own) = (self.tree, self.kit.gate.limits());
-        if !self.kit.may_spawn {
+        let (tree, own) = (self.tree, self.config.gate.limits());
+        if !self.config.may_spawn {
             return Err(format!("max_depth is {}", own.max_depth));
         }
-        let Arguments { task, budget, write_paths, max_output_tokens } =
-            Arguments::deserialize(arguments).map_err(|error| tree.brief(&error.to_string(), 200))?;
+        let Delegation { task, budget, write_paths, max_output_tokens, .. } = child;
         if task.trim().is_empty() {
             return Err("the task is empty".to_owned());
         }
-        let limits = Limits { budget: tokens("budget", budget)?, ..own.clone() };
-        let mut rights = self.kit.rights.clone();
-        if let Some(asked) = tokens("max_output_tokens", max_output_tokens)? {
+        let limits = Limits { budget, ..own.clone() };
+        let mut rights = self.config.rights.clone();
+        if let Some(asked) = max_output_tokens {
             rights.cap = Some(own.granted(Some(asked)));
         }
         let named = write_paths.map(|paths| self.narrow(&paths)).transpose()?;
@@ -84,12 +109,10 @@ impl<'a> Worker<'a> {
             return Err(format!("max_children is {}, and that many are running", own.max_children));
         }
 
-        let name = format!("{}.{}", self.kit.name, self.spawned + 1);
-        let kit = Kit::new(tree.agent, name.clone(), rights);
-        let for_spawn = tree.agent.tool_limits.iter().rfind(|(tool, _)| tool == NAME);
-        let gate =
-            for_spawn.map_or(kit.gate.clone(), |(_, own)| kit.gate.with_limits(kit.rights.narrow(own)));
-        let ledger = self.ledger.spawn(&limits, &kit.opening(&task), among.min(free));
+        let name = format!("{}.{}", self.config.name, self.spawned + 1);
+        let config = WorkerConfig::new(tree.agent, name.clone(), rights);
+        let gate = config.gate.with_limits(config.rights.narrow(&self.config.tools.limits(tool)));
+        let ledger = self.ledger.spawn(&limits, &config.opening(&task), among.min(free));
         let ledger = ledger.map_err(|error| error.to_string())?;
         self.spawned += 1;
         tree.children.fetch_add(1, Ordering::Relaxed);
@@ -97,7 +120,7 @@ impl<'a> Worker<'a> {
             // If the file is taken, the child is told when it writes. A claim on a folder binds nothing.
             let _ = tree.claims().claim(&name, tree.agent.roots.show(&path));
         }
-        let work = Worker::new(tree, kit, ledger, &task).run();
+        let work = Worker::new(tree, config, ledger, &task).run();
         Ok(Box::pin(async move {
             let ended = work.await;
             tree.children.fetch_sub(1, Ordering::Relaxed);
@@ -111,24 +134,25 @@ impl<'a> Worker<'a> {
             if path.contains('*') {
                 return Err(format!("write_paths takes files and folders, not a pattern such as `{shown}`"));
             }
-            let resolved = self.tree.agent.roots.resolve(path).filter(|path| self.kit.rights.may_write(path));
+            let resolved =
+                self.tree.agent.roots.resolve(path).filter(|path| self.config.rights.may_write(path));
             resolved.ok_or_else(|| format!("`{shown}` is outside what you may write"))
         };
         paths.iter().map(resolve).collect()
     }
 
     /// Closes a child's account, and makes its report a result under its own cap.
-    pub(super) fn join(&mut self, Returned { name, gate, ended }: Returned) -> Answer {
-        let Ended { outcome, ledger, deeds } = ended;
-        let (status, spent, files) = (outcome.status, outcome.tokens_spent, deeds.files());
+    pub(super) fn join(&mut self, Returned { name, gate, ended }: Returned) -> Unadmitted {
+        let Ended { outcome, ledger, activity } = ended;
+        let (status, spent, files) = (outcome.status, outcome.tokens_spent, activity.files());
         let text =
             format!("[worker {name}: {status} | {spent} tokens | changed: {files}]\n{}", outcome.report);
-        let mut answer = Answer::new(gate.capture(text));
-        if !deeds.files.is_empty() {
+        let mut answer = Unadmitted::new(gate.capture(text));
+        if !activity.files.is_empty() {
             answer.activity = Activity::Changed;
         }
         self.ledger.join(ledger);
-        self.deeds.absorb(deeds);
+        self.activity.absorb(activity);
         answer
     }
 }

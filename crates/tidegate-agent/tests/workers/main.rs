@@ -5,6 +5,7 @@ mod children;
 #[path = "../../examples/incident/scenario.rs"]
 mod incident;
 mod logs;
+mod own_tools;
 mod providers;
 mod rig;
 mod stopping;

@@ -45,6 +45,10 @@ impl Rig {
         )
     }
 
+    pub fn with(self, tool: impl tidegate::tools::Tool) -> Self {
+        Self { agent: self.agent.with(tool), ..self }
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

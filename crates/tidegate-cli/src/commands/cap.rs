@@ -40,9 +40,9 @@ impl Cap {
         if read.is_ok() || recorder.total().0 > 0 {
             let output = recorder.finish_with(self.exit_code).bounded();
             if self.json {
-                let outcome =
-                    Outcome { duration: started.elapsed(), ..Outcome::exited(self.exit_code.unwrap_or(0)) };
-                output::print_json(&Ran { outcome, output })?;
+                let mut outcome = Outcome::exited(self.exit_code.unwrap_or(0));
+                outcome.duration = started.elapsed();
+                output::print_json(&Ran::new(outcome, output))?;
             } else {
                 output::print(output.text())?;
             }

@@ -2,7 +2,7 @@
 
 use std::{env, io, panic};
 
-use tidegate::{Grouped, Store};
+use tidegate::{Grouped, Home};
 use tidegate_agent::Table;
 use tidegate_hosts::{Checkup, Host, Places, Scope, Setup, with_sandboxes};
 
@@ -81,7 +81,7 @@ impl Doctor {
 }
 
 /// The part of `tidegate report` that counts conversations in hosts, if there are any.
-pub fn conversations(store: &Store) -> Option<Table> {
+pub fn conversations() -> Option<Table> {
     let row = |counts: tidegate_hosts::Counts| {
         let numbers = [
             counts.results,
@@ -93,7 +93,8 @@ pub fn conversations(store: &Store) -> Option<Table> {
         ];
         [counts.name].into_iter().chain(numbers.map(|number| Grouped(number).to_string())).collect()
     };
-    let rows: Vec<_> = tidegate_hosts::conversations(&with_sandboxes(store)).into_iter().map(row).collect();
+    let rows: Vec<_> =
+        tidegate_hosts::conversations(&with_sandboxes(&Home::default())).into_iter().map(row).collect();
     let numbers = ["results", "cut", "bytes produced", "bytes shown", "recalls", "bytes recalled"];
     let columns = [("conversation", false)].into_iter().chain(numbers.map(|name| (name, true))).collect();
     (!rows.is_empty()).then_some(Table {

@@ -19,9 +19,9 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = context.gate()?;
-        let conversations = self.log.is_none().then(|| super::hosts::conversations(gate.store())).flatten();
-        let log = self.log.or_else(|| LogFile::stored(gate.store()).pop());
+        context.settings()?;
+        let conversations = self.log.is_none().then(super::hosts::conversations).flatten();
+        let log = self.log.or_else(|| LogFile::stored(&tidegate::Home::default()).pop());
         let run = log.map(|log| Summary::read(&log)).transpose()?;
         if self.html {
             output::print(&run.context("no run of `tidegate agent` has been logged")?.html())?;

@@ -41,7 +41,8 @@ impl Run {
                 Outcome::exited(error.exit_code())
             }
         };
-        let ran = Ran { output: transcript.finish(Some(&outcome)).bounded(), outcome };
+        let result = transcript.finish(Some(&outcome)).bounded();
+        let ran = Ran::new(outcome, result);
         let printed = if self.json { output::print_json(&ran) } else { output::print_streams(&ran.output) };
         match printed {
             Err(error) if ran.outcome.exit_code == 0 => return Err(error),

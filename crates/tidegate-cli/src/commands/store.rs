@@ -1,7 +1,7 @@
 //! `tidegate saved` and `tidegate purge`
 
 use anyhow::Context as _;
-use tidegate::{Grouped, State, Store};
+use tidegate::{Grouped, Home, SaveState, Store};
 use tidegate_hosts::with_sandboxes;
 
 use crate::context::Context;
@@ -9,10 +9,10 @@ use crate::output;
 
 /// The user's store and what sandboxed commands saved beside it; but nothing outside a folder that the user named.
 fn own_store() -> anyhow::Result<Store> {
-    match std::env::var_os("TIDEGATE_HOME").filter(|home| !home.is_empty()) {
-        Some(home) => Store::check_folder(home.as_ref()).map(|()| Store::at(home)).context("TIDEGATE_HOME"),
-        None => Ok(with_sandboxes(&Store::default())),
-    }
+    Ok(match Home::named() {
+        Some(named) => Home::check(&named).map(|()| Store::at(named)).context("TIDEGATE_HOME")?,
+        None => Store::in_home(with_sandboxes(&Home::default())),
+    })
 }
 
 #[derive(clap::Args)]
@@ -24,9 +24,9 @@ impl Saved {
         let mut table = String::new();
         for entry in own_store()?.list(gate.limits()).context("cannot list the store")? {
             let state = match entry.state {
-                State::Whole => "whole",
-                State::Partial | State::Interrupted => "partial",
-                State::Growing => "running",
+                SaveState::Whole => "whole",
+                SaveState::Partial | SaveState::Interrupted => "partial",
+                SaveState::Growing => "running",
             };
             let age = match entry.used.elapsed().unwrap_or_default().as_secs() {
                 seconds @ ..120 => format!("{seconds} s"),
@@ -60,7 +60,7 @@ impl Purge {
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
         let (count, bytes) = own_store()?.purge(chosen).context("cannot purge the store")?;
         if self.ids.is_empty() {
-            let logs = tidegate_agent::LogFile::stored(&Store::default());
+            let logs = tidegate_agent::LogFile::stored(&Home::default());
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
         }
         output::print(&format!("deleted {}, {bytes}\n", Grouped(count as u64).of("saved output")))?;

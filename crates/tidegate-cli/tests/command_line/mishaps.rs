@@ -167,3 +167,29 @@ fn a_closed_home_a_closed_folder_and_a_refused_thread_are_survived() {
     assert!(done.stdout.starts_with("hello\n300\n"), "{}{}", done.stdout, done.stderr);
     assert!(done.stdout.contains("the folder of `src/1.txt` is not writable"), "{}", done.stdout);
 }
+
+#[test]
+fn diagnostics_go_where_they_are_asked_for_and_hold_no_text() {
+    let home = Home::new();
+    let done = home.sh("TIDEGATE_LOG=DEBUG tidegate run -c 'seq -f private%g 99999' >/dev/null");
+    assert!(
+        done.stderr.contains("a command ended") && done.stderr.contains("saved an output"),
+        "{}",
+        done.stderr
+    );
+    assert!(!done.stderr.contains("private"));
+    let done = home.sh("TIDEGATE_LOG=debug TIDEGATE_LOG_FILE=log tidegate run true; cat log");
+    assert!(done.stderr.is_empty() && done.stdout.contains("exit_code=0"), "{}", done.stdout);
+}
+
+#[test]
+fn the_same_input_gives_the_same_result_apart_from_its_id() {
+    let home = Home::new();
+    for tokenizer in ["o200k", "gemini"] {
+        let cap = format!("seq 20000 | tidegate cap --tokenizer {tokenizer} --max-output-tokens 333");
+        let results = home.sh(&format!(
+            "for _ in $(seq 25); do {cap} | sed -E 's/recall [0-9a-z]+//' | cksum; done | uniq"
+        ));
+        assert_eq!(results.stdout.lines().count(), 1, "{tokenizer}");
+    }
+}

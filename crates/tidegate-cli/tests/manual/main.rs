@@ -45,3 +45,20 @@ fn each_subcommand_that_the_man_page_names_has_a_page() {
     assert!(named.contains(&"tidegate-recall"), "{page}");
     assert!(named.iter().all(|name| folder.join(format!("{name}.1")).is_file()), "{named:?}");
 }
+
+#[test]
+fn short_help_fits_a_screen_and_shows_examples() {
+    let help = |words: &[&str]| stdout(Command::new(TIDEGATE).args(words));
+    let all = help(&["-h"]);
+    let subcommands = all
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
+    let pages: Vec<_> = subcommands.filter(|name| *name != "help").map(|name| help(&[name, "-h"])).collect();
+    assert!(
+        pages.len() > 10 && pages.iter().chain([&all]).all(|page| page.lines().count() <= 40),
+        "{pages:#?}"
+    );
+    assert!(help(&["cap", "-h"]).contains("Examples:\n  tidegate cap"));
+}

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::skim::Skimmer;
-use super::{Reach, Window};
+use super::{Capacity, Window};
 use crate::clean::{Cleaner, count_newlines};
 use crate::select::Pool;
 use crate::shape::{Shape, Shapes};
@@ -21,24 +21,24 @@ pub(super) struct Analysis {
     pool: Pool,
     shapes: Shapes,
     skimmer: Option<Skimmer>,
-    reach: Reach,
+    capacity: Capacity,
     bytes: u64,
     newlines: u64,
 }
 
 impl Analysis {
-    pub(super) fn new(reach: Reach) -> Self {
-        let (pool, shapes) = (Pool::new(reach), Shapes::new(reach));
-        Self { cleaner: Cleaner::default(), pool, shapes, skimmer: None, reach, bytes: 0, newlines: 0 }
+    pub(super) fn new(capacity: Capacity) -> Self {
+        let (pool, shapes) = (Pool::new(capacity), Shapes::new(capacity));
+        Self { cleaner: Cleaner::default(), pool, shapes, skimmer: None, capacity, bytes: 0, newlines: 0 }
     }
 
     pub(super) fn take(&mut self, window: &Window, in_tail: bool) {
-        let ordinary = self.bytes < FULL_BYTES.max(self.reach.bytes as u64)
-            && self.newlines < FULL_LINES.max(self.reach.lines as u64);
+        let ordinary = self.bytes < FULL_BYTES.max(self.capacity.bytes as u64)
+            && self.newlines < FULL_LINES.max(self.capacity.lines as u64);
         self.bytes += window.bytes.len() as u64;
         self.newlines += window.newlines;
         self.shapes.feed(&window.bytes, !ordinary);
-        let document = self.bytes > LIKELY_JSON.max(self.reach.bytes as u64) && self.shapes.follows_json();
+        let document = self.bytes > LIKELY_JSON.max(self.capacity.bytes as u64) && self.shapes.follows_json();
         if (ordinary && !document) || in_tail {
             self.cleaner.feed(&window.bytes, &mut self.pool);
         } else if !self.pool.absorb_repeats(&window.bytes, window.newlines) {
@@ -70,7 +70,7 @@ impl Analysis {
         let mut after: u64 = tail.iter().map(|window| window.newlines).sum();
         for window in tail {
             after -= window.newlines;
-            self.take(&window, after < TAIL_LINES.max(self.reach.lines as u64));
+            self.take(&window, after < TAIL_LINES.max(self.capacity.lines as u64));
         }
         self.cleaner.flush(&mut self.pool);
         self.shapes.finish(self.pool.finish(lines), exit_code)

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::Bytes;
-use crate::render::Offer;
+use crate::render::Selectors;
 use crate::shape::Shape;
 
 type Analyse = Box<dyn FnOnce() -> Shape + Send>;
@@ -13,7 +13,7 @@ pub struct Excerpt {
     total_bytes: Bytes,
     total_lines: u64,
     whole: Option<String>,
-    pub(crate) offer: Offer,
+    pub(crate) selectors: Selectors,
     shape: LazyLock<Box<Shape>, Box<dyn FnOnce() -> Box<Shape> + Send>>,
 }
 
@@ -23,7 +23,7 @@ impl Excerpt {
             total_bytes,
             total_lines,
             whole,
-            offer: Offer::new(),
+            selectors: Selectors::new(),
             shape: LazyLock::new(Box::new(|| Box::new(analyse()))),
         }
     }
@@ -45,7 +45,7 @@ impl Excerpt {
 
     /// Has the notice offer these selectors of recall, each a name and a value, in place of the usual ones.
     pub fn offering(self, selectors: Vec<(&'static str, String)>) -> Self {
-        Self { offer: selectors, ..self }
+        Self { selectors, ..self }
     }
 
     pub(crate) fn shape_mut(&mut self) -> &mut Shape {

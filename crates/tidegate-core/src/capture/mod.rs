@@ -25,12 +25,12 @@ const TAIL_BYTES: usize = 256 << 10;
 
 /// How much text the largest possible result could show. What a capture holds is sized from it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reach {
+pub(crate) struct Capacity {
     pub bytes: usize,
     pub lines: usize,
 }
 
-impl Reach {
+impl Capacity {
     fn of(limits: &Limits) -> Self {
         let tokens = limits.max_output_tokens.as_usize();
         let bytes = limits.max_output_bytes.as_usize().min(tokens.saturating_mul(8)).min(1 << 29);
@@ -59,7 +59,7 @@ pub struct Capture {
     queued: usize,
     whole: Whole,
     analysis: Option<Box<Analysis>>,
-    reach: Reach,
+    capacity: Capacity,
     total: Bytes,
     newlines: u64,
     ends_mid_line: bool,
@@ -75,7 +75,7 @@ impl Capture {
             queued: 0,
             whole: Whole::new(limits.max_output_bytes.as_usize()),
             analysis: None,
-            reach: Reach::of(limits),
+            capacity: Capacity::of(limits),
             total: Bytes(0),
             newlines: 0,
             ends_mid_line: false,
@@ -143,11 +143,11 @@ impl Capture {
     /// Analyses what has left the tail, and returns an empty buffer.
     fn make_room(&mut self) -> Vec<u8> {
         let mut spare = None;
-        while self.queued > TAIL_BYTES.max(self.reach.bytes)
+        while self.queued > TAIL_BYTES.max(self.capacity.bytes)
             && let Some(mut window) = self.queue.pop_front()
         {
             self.queued -= window.bytes.len();
-            self.analysis.get_or_insert_with(|| Box::new(Analysis::new(self.reach))).take(&window, false);
+            self.analysis.get_or_insert_with(|| Box::new(Analysis::new(self.capacity))).take(&window, false);
             window.bytes.clear();
             spare = Some(window.bytes);
         }
@@ -168,9 +168,9 @@ impl Capture {
         let last = std::mem::take(&mut self.filling);
         self.enqueue(last);
         let lines = self.newlines + u64::from(self.ends_mid_line);
-        let Self { queue, analysis, reach, .. } = self;
+        let Self { queue, analysis, capacity, .. } = self;
         let analyse = move || {
-            analysis.map_or_else(|| Analysis::new(reach), |begun| *begun).finish(queue, lines, exit_code)
+            analysis.map_or_else(|| Analysis::new(capacity), |begun| *begun).finish(queue, lines, exit_code)
         };
         Excerpt::new(self.total, lines, self.whole.finish(), Box::new(analyse))
     }

@@ -1,5 +1,7 @@
 //! The arithmetic of a limit: what the last turns will cost, and so what can be spent now.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Ledger, Warning};
 use crate::{Share, Tokens};
 
@@ -12,7 +14,8 @@ pub(super) const REPORT_PROMPT: Tokens = Tokens(80);
 
 const LAST_TURNS: u64 = Ledger::TURNS_AFTER_WARNING;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(super) enum Kind {
     Budget,
     Window,
@@ -35,7 +38,7 @@ impl Kind {
 }
 
 /// One limit. Its methods take the agent's spend and the size of its history.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Meter {
     pub(super) kind: Kind,
     limit: Tokens,
@@ -101,9 +104,9 @@ impl Meter {
         self.owed.unwrap_or(LAST_TURNS + 1)
     }
 
-    fn past(&self, used: Tokens, history: Tokens, share: f64) -> bool {
+    fn past(&self, used: Tokens, history: Tokens, share: Share) -> bool {
         let taken = if self.kind == Kind::Budget { used + history } else { history };
-        taken.0 as f64 >= self.limit.0 as f64 * share
+        share.is_reached(taken, self.limit)
     }
 
     /// The bound on the reply of a working turn, if one fits.
@@ -131,7 +134,7 @@ impl Meter {
         let first = !self.warned();
         if first {
             let room = self.room(used, history, self.promised());
-            match room.filter(|&room| room >= growth && !self.past(used, history + growth, warn_at.0)) {
+            match room.filter(|&room| room >= growth && !self.past(used, history + growth, warn_at)) {
                 Some(room) => return (room, None),
                 None => self.owed = Some(LAST_TURNS),
             }
@@ -161,7 +164,7 @@ impl Meter {
     /// A window that has been emptied warns again when it fills again.
     pub(super) fn relieved(&mut self, history: Tokens, warn_at: Share) {
         if self.kind == Kind::Window
-            && !self.past(Tokens(0), history, warn_at.0)
+            && !self.past(Tokens(0), history, warn_at)
             && self.room(Tokens(0), history, LAST_TURNS + 1).is_some()
         {
             self.owed = None;

@@ -2,15 +2,21 @@
 
 mod meter;
 mod notice;
+mod piecemeal;
+mod policy;
 mod starvation;
 #[cfg(test)]
 mod tests;
 
 pub use notice::Warning;
+pub use piecemeal::{Allowance, TurnSoFar};
 pub use starvation::Activity;
 
-use crate::{Limits, Tokens, fair_shares};
+use serde::{Deserialize, Serialize};
+
+use crate::{Limits, Tokenizer, Tokens, fair_shares};
 use meter::{Kind, Meter, REPORT_PROMPT, TURN_RESULTS};
+use policy::{Policy, Version};
 use starvation::Reads;
 
 /// What a provider wraps round each message.
@@ -42,7 +48,7 @@ pub trait Admit {
 }
 
 /// What a provider billed for one request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// All input, cached or not.
     pub input: Tokens,
@@ -59,8 +65,8 @@ impl Usage {
     }
 }
 
-/// Leave to send one request. It ends in [`Ledger::settle`], [`Ledger::release`] or [`Ledger::forfeit`].
-#[derive(Debug)]
+/// Permission to send one request. It ends in [`Ledger::settle`], [`Ledger::release`] or [`Ledger::forfeit`].
+#[derive(Debug, Serialize, Deserialize)]
 #[must_use = "a reservation is settled or released"]
 pub struct Reservation {
     input: Tokens,
@@ -87,6 +93,7 @@ impl Reservation {
 
 /// An agent cannot be started.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum LedgerError {
     /// The budget would not last for a first turn, the turns after a warning and the report.
     #[error(
@@ -127,6 +134,8 @@ pub enum LedgerError {
 /// [`admit`](Self::admit). While usage is as counted, spend never passes the budget, and the first warning
 /// leaves three working turns and the report.
 ///
+/// It is plain data: it can be serialised at any point of a run, as can a [`Reservation`], and restored elsewhere.
+///
 /// ```
 /// use tidegate_core::{Ledger, Limits, Tokens, Usage};
 ///
@@ -143,9 +152,10 @@ pub enum LedgerError {
 /// assert!(reported && ledger.spent() <= Tokens(40_000));
 /// # Ok::<(), tidegate_core::LedgerError>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ledger {
-    limits: Limits,
+    version: Version,
+    limits: Policy,
     spent: Tokens,
     /// The budgets of children that have not been joined, and how many those are.
     lent: Tokens,
@@ -177,7 +187,8 @@ impl Ledger {
 
     fn unfunded(limits: &Limits, opening: &str, scale: f64) -> Result<Self, LedgerError> {
         let mut ledger = Self {
-            limits: limits.clone(),
+            version: Version,
+            limits: Policy::of(limits),
             spent: Tokens(0),
             lent: Tokens(0),
             children: 0,
@@ -199,6 +210,11 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Counts with `tokenizer` from now on. A custom one is not saved with a ledger, so give it again after restoring.
+    pub fn count_with(&mut self, tokenizer: Tokenizer) {
+        self.limits.tokenizer = tokenizer;
+    }
+
     fn least_budget(&self) -> Tokens {
         Kind::Budget.need(self.history, Self::TURNS_AFTER_WARNING + 1)
     }
@@ -215,7 +231,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Leave for the next request: a working turn while one is affordable, then the report, then nothing.
+    /// Permission for the next request: a working turn while one is affordable, then the report, then nothing.
     pub fn reserve(&mut self) -> Option<Reservation> {
         let mut max_reply = self.limits.max_reply_tokens;
         for meter in &self.meters {
@@ -227,7 +243,7 @@ impl Ledger {
         (!self.reported).then_some(Reservation { input: self.history, max_reply, report: false })
     }
 
-    /// Leave for the report now, as when a step limit or a deadline has ended the work.
+    /// Permission for the report now, as when a step limit or a deadline has ended the work.
     pub fn reserve_report(&mut self) -> Option<Reservation> {
         let input = self.history + REPORT_PROMPT;
         let room = self.meters.iter().map(|meter| meter.available(self.used()) - input);

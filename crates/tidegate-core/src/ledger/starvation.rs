@@ -1,6 +1,8 @@
 //! Noticing an agent that reads one thing over and over and changes nothing.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use super::notice;
 use crate::Tokens;
@@ -12,6 +14,7 @@ const WORTH_A_HINT: Tokens = Tokens(2000);
 
 /// What the call behind a result did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Activity {
     /// It read from the source so named, such as a file. Pages of one source share its name.
     Read(String),
@@ -22,7 +25,7 @@ pub enum Activity {
     Other,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Source {
     reads: u64,
     hinted_at: u64,
@@ -32,8 +35,8 @@ struct Source {
 }
 
 /// The reads since the last change.
-#[derive(Debug, Default)]
-pub(super) struct Reads(HashMap<String, Source>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Reads(BTreeMap<String, Source>);
 
 impl Reads {
     pub(super) fn record(&mut self, activity: Activity, tokens: Tokens) {

@@ -213,7 +213,8 @@ fn script() -> impl Strategy<Value = Vec<Step>> {
 
 /// Plays a script over and over, keeping books of its own, and returns what the provider billed the tree.
 fn play(ledger: &mut Ledger, script: &[Step]) -> u64 {
-    let window = ledger.limits.context_window;
+    let window =
+        ledger.meters.iter().find(|meter| meter.kind == Kind::Window).map(|meter| meter.available(Tokens(0)));
     let mut history = ledger.context().0;
     let mut billed = 0;
     let mut turns_since_warning = None;
@@ -288,4 +289,30 @@ proptest! {
         }
         prop_assert!(ledger.spent().0 <= tokens + surprise);
     }
+}
+
+#[test]
+fn a_ledger_that_is_saved_and_restored_at_every_step_acts_as_one_that_is_not() {
+    fn again<T: serde::Serialize + serde::de::DeserializeOwned>(value: T) -> T {
+        serde_json::from_str(&serde_json::to_string(&value).unwrap()).unwrap()
+    }
+    let limits = Limits { budget: Some(Tokens(90_000)), tokenizer: Tokenizer::Claude, ..Limits::default() };
+    let play = |saves: bool| {
+        let (mut ledger, mut turns) = (Ledger::new(&limits, "the task").unwrap(), Vec::new());
+        while let Some(mut turn) = ledger.reserve() {
+            if saves {
+                (ledger, turn) = again((ledger, turn));
+            }
+            turns.push((turn.input(), turn.max_reply(), turn.report_prompt()));
+            let usage = Usage::new(turn.input().0 * 21 / 20, 500);
+            ledger.settle(turn, Some(usage), "a reply");
+            ledger.add(&"a message ".repeat(200));
+        }
+        (turns, ledger.spent())
+    };
+    assert_eq!(play(true), play(false));
+    let newer = serde_json::to_string(&Ledger::new(&limits, "").unwrap())
+        .unwrap()
+        .replace("\"version\":1", "\"version\":9");
+    assert!(serde_json::from_str::<Ledger>(&newer).unwrap_err().to_string().contains("version 9"));
 }

@@ -39,6 +39,7 @@ impl Limit {
 
 /// A limit could not be set.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum LimitError {
     /// No limit has this name.
     #[error("unknown limit `{0}`; `tidegate limits` lists them")]

@@ -1,11 +1,13 @@
 //! The one type that may enter a model's history.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::Saved;
+use super::page::Layout;
+use super::{Notice, Page, Part, Saved};
 use crate::{Bytes, Tokenizer, Tokens};
 
 /// One of a command's two outputs. Any other text counts as `Stdout`.
@@ -47,36 +49,77 @@ impl Serialize for Cut {
 #[derive(Clone, Debug)]
 pub struct Bounded {
     text: String,
-    stdout_end: usize,
-    stderr_start: usize,
+    streams: [Shown; 2],
+    notes_start: usize,
     pub(super) truncated: bool,
     pub(super) cuts: Vec<Cut>,
     tokenizer: Tokenizer,
     tokens: OnceLock<Tokens>,
 }
 
+/// One stream within the text of a result.
+#[derive(Clone, Debug)]
+struct Shown {
+    notice: Option<Box<Notice>>,
+    /// Where it starts, where the text under its notice does, and where it ends.
+    start: usize,
+    body: Range<usize>,
+    layout: Layout,
+}
+
 /// Adds `more` on a line of its own, and returns where it starts.
-fn append(text: &mut String, more: &str) -> usize {
-    if !text.is_empty() && !more.is_empty() && !text.ends_with('\n') {
-        text.push('\n');
+fn append(text: &mut String, more: String) -> usize {
+    let length = more.len();
+    if text.is_empty() {
+        *text = more;
+    } else if length > 0 {
+        text.extend([if text.ends_with('\n') { "" } else { "\n" }, &more]);
     }
-    text.push_str(more);
-    text.len() - more.len()
+    text.len() - length
 }
 
 impl Bounded {
-    pub(super) fn new(stdout: &str, stderr: &str, notes: &str, tokenizer: &Tokenizer) -> Self {
-        let mut text = stdout.to_owned();
-        let (after_stdout, after_stderr) = (append(&mut text, stderr), append(&mut text, notes));
+    /// The one place where a result becomes text.
+    pub(super) fn new(pages: [Page; 2], notes: &str, tokenizer: &Tokenizer) -> Self {
+        let mut text = String::new();
+        let streams = pages.map(|Page { notice, body, .. }| {
+            let (body, layout) = body.into_parts();
+            let notice_start = notice.as_ref().map(|notice| append(&mut text, notice.line()));
+            let body = append(&mut text, body)..text.len();
+            Shown { notice: notice.map(Box::new), start: notice_start.unwrap_or(body.start), body, layout }
+        });
         Self {
-            stdout_end: stdout.len(),
-            stderr_start: if stderr.is_empty() { after_stderr } else { after_stdout },
+            notes_start: append(&mut text, notes.to_owned()),
+            truncated: streams.iter().any(|stream| stream.notice.is_some()),
             text,
-            truncated: false,
+            streams,
             cuts: Vec::new(),
             tokenizer: tokenizer.clone(),
             tokens: OnceLock::new(),
         }
+    }
+
+    /// The notices, the tool's own lines, the gaps and the notes, in the order of the text.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let streams = self.streams.iter().flat_map(|stream| {
+            stream
+                .notice
+                .as_deref()
+                .into_iter()
+                .map(Part::Notice)
+                .chain(stream.layout.parts(&self.text[stream.body.clone()]))
+        });
+        streams.chain(Some(&self.text[self.notes_start..]).filter(|notes| !notes.is_empty()).map(Part::Note))
+    }
+
+    /// The notice of the first stream that was cut.
+    pub fn notice(&self) -> Option<&Notice> {
+        self.streams.iter().find_map(|stream| stream.notice.as_deref())
+    }
+
+    /// [`Bounded::stdout`] without its notice.
+    pub fn body(&self) -> &str {
+        &self.text[self.streams[0].body.clone()]
     }
 
     /// All that the model is to see: stdout, then stderr, then any notes.
@@ -91,12 +134,13 @@ impl Bounded {
 
     /// The part of the text that came from standard output, or from a source that is no command.
     pub fn stdout(&self) -> &str {
-        &self.text[..self.stdout_end]
+        &self.text[..self.streams[0].body.end]
     }
 
     /// The part of the text that came from standard error, and any notes.
     pub fn stderr(&self) -> &str {
-        &self.text[self.stderr_start..]
+        let stderr = &self.streams[1];
+        &self.text[if stderr.start < stderr.body.end { stderr.start } else { self.notes_start }..]
     }
 
     /// Whether anything but escape sequences was left out or replaced.

@@ -1,48 +1,21 @@
 //! The one cutter: excerpts and notes go in, and a result within its caps comes out.
 
 mod bounded;
+mod excerpt;
+mod gaps;
 mod notice;
+mod page;
 mod room;
-mod sheet;
 
 pub use bounded::{Bounded, Cut, Stream};
-pub(crate) use notice::Offer;
-pub use notice::{RecallBy, Saved};
-use notice::{Wording, notice};
+pub(crate) use excerpt::{Selection, Selectors};
+pub(crate) use gaps::{GAP_MARKER, GapWriter, Place};
+pub use notice::{NOTICE_START, Notice, RecallBy, Saved};
+pub use page::{Body, MARKER_START, Marker, Page, Part};
 pub use room::Room;
 pub(crate) use room::largest;
-pub(crate) use sheet::{Body, GAP_MARKER, Place, Sheet};
 
 use crate::{Bytes, Capture, Excerpt, Limits, Tokens, clean};
-
-/// How every cut result starts.
-pub const NOTICE_START: &str = "[tidegate truncated: true";
-/// How every gap marker and every summary line of ours starts.
-pub const MARKER_START: &str = "[... ";
-
-/// What a [`Draw`] gives.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Page {
-    /// The text, with its own notice if it has one.
-    pub text: String,
-    /// Whether it leaves out part of what was asked for.
-    pub truncated: bool,
-    /// What the source itself has saved for recall.
-    pub cut: Option<Cut>,
-}
-
-impl Page {
-    /// A page that leaves something out, and starts with a notice that says so.
-    pub fn part(text: String) -> Self {
-        Self { truncated: true, ..text.into() }
-    }
-}
-
-impl From<String> for Page {
-    fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
-    }
-}
 
 /// A source that pages or folds for itself, such as a file or a search.
 ///
@@ -55,37 +28,6 @@ pub trait Draw: Send + Sync {
 impl<F: Fn(&Room) -> Page + Send + Sync> Draw for F {
     fn draw(&self, room: &Room) -> Page {
         self(room)
-    }
-}
-
-impl Excerpt {
-    /// The whole text if it fits; else a notice and the best part. `save` is called only in that case.
-    pub fn draw(&self, room: &Room, by: &RecallBy, save: impl FnOnce() -> Saved) -> Page {
-        if let Some(whole) = self.whole().filter(|whole| room.fits(whole)) {
-            return whole.to_owned().into();
-        }
-        let saved = save();
-        let head = |body: &Body, wording| notice(self, body, &saved, by, wording);
-        let empty = Body { lines: Some(self.total_lines()), ..Body::default() };
-        let wording = match () {
-            () if room.scaled(0.55).fits(&head(&empty, Wording::Full)) => Wording::Full,
-            () if room.scaled(0.9).fits(&head(&empty, Wording::Short)) => Wording::Short,
-            () => Wording::Bare,
-        };
-        let mut inner = room.less(&head(&empty, wording));
-        // Lines are priced one by one and markers by a sample, so the sum can be a little off.
-        for attempt in 0..8 {
-            let body = self.shape().draw(&inner);
-            let text = head(&body, wording) + &body.text;
-            if room.fits(&text) {
-                return Page::part(text);
-            }
-            let over = |used: u64, cap: u64| used.saturating_sub(cap) << attempt;
-            inner.tokens -= Tokens(over(room.tokenizer.count(&text).0, room.tokens.0));
-            inner.bytes -= Bytes(over(text.len() as u64, room.bytes.0));
-        }
-        let alone = head(&Body::default(), wording.min(Wording::Short));
-        Page::part(room.clip(&alone).to_owned())
     }
 }
 
@@ -103,6 +45,9 @@ pub struct Draft {
 
 /// Kept free where texts are joined, for the line break and for tokens that merge across it.
 const JOINT: &str = "\n.\n";
+
+/// The quieter stream is drawn again if the louder one took no more than this share, and so left it more than half.
+const WORTH_REDRAWING: f64 = 0.45;
 
 impl Draft {
     /// One text.
@@ -125,9 +70,20 @@ impl Draft {
         self.notes.extend([clean(note.as_bytes()).trim_end(), "\n"]);
     }
 
-    /// Its notes, each on a line.
-    pub fn notes(&self) -> &str {
-        &self.notes
+    /// The fewest tokens in which it can still be truthful: its notes, and a notice with an id for each stream.
+    pub fn least(&self, limits: &Limits) -> Tokens {
+        let streams = match &self.source {
+            Source::Command(streams) => {
+                streams.iter().filter(|stream| stream.total_bytes().0 > 0).count().max(1)
+            }
+            _ => 1,
+        };
+        // The longest of the shortest notices, since what will be saved is not known yet.
+        let notice = [Saved::Nothing, Saved::typical_partial()]
+            .map(|saved| limits.tokenizer.count(&Notice::new().saved(&saved).line()));
+        let joints =
+            (streams - 1 + usize::from(!self.notes.is_empty())) as u64 * limits.tokenizer.count(JOINT).0;
+        Tokens(notice[0].max(notice[1]).0 * streams as u64 + joints) + limits.tokenizer.count(&self.notes)
     }
 
     /// Makes the result, at most `tokens` large. `save` is asked about each stream that loses something, and
@@ -147,7 +103,11 @@ impl Draft {
         };
         let text = |at: usize| excerpts.get(at).map_or(Some(""), Excerpt::whole);
         if let (Some(stdout), Some(stderr)) = (text(0), text(1)) {
-            let whole = Bounded::new(stdout, stderr, &self.notes, &room.tokenizer);
+            let whole = Bounded::new(
+                [stdout, stderr].map(|text| Page::whole(text.to_owned())),
+                &self.notes,
+                &room.tokenizer,
+            );
             if within(&whole, &room, stream_bytes) {
                 return whole;
             }
@@ -174,26 +134,31 @@ impl Draft {
                 let (quiet, loud) = if stdout < stderr { (0, 1) } else { (1, 0) };
                 let shared = shared.less(JOINT);
                 pages[quiet] = draw(quiet, shared.scaled(0.5));
-                pages[loud] = draw(loud, shared.less(&pages[quiet].text));
-                if pages[quiet].truncated && shared.scaled(0.45).fits(&pages[loud].text) {
-                    pages[quiet] = draw(quiet, shared.less(&pages[loud].text));
+                pages[loud] = draw(loud, shared.less(&pages[quiet].to_string()));
+                let loud_text = pages[loud].to_string();
+                if pages[quiet].notice.is_some() && shared.scaled(WORTH_REDRAWING).fits(&loud_text) {
+                    pages[quiet] = draw(quiet, shared.less(&loud_text));
                 }
             }
         }
-        seal(&pages, cuts.into_iter().flatten().collect(), &notes, &room, stream_bytes)
+        seal(pages, cuts.into_iter().flatten().collect(), &notes, &room, stream_bytes)
     }
 
     fn render_drawn(&self, source: &dyn Draw, room: &Room, limits: &Limits, by: &RecallBy) -> Bounded {
         let (notes, rest) = self.notes_and_rest(room, Bytes(u64::MAX));
         let mut page = source.draw(&rest);
-        if clean(page.text.as_bytes()) != page.text || !rest.fits(&page.text) {
+        let text = page.to_string();
+        if clean(text.as_bytes()) != text || !rest.fits(&text) {
             let mut capture = Capture::new(limits);
-            capture.push(page.text.as_bytes());
-            let cut = capture.finish(None).draw(&rest, by, || Saved::Nothing);
-            page = Page { text: cut.text, truncated: cut.truncated || page.truncated, ..page };
+            capture.push(page.body.text().as_bytes());
+            let saved = page.cut.as_ref().map_or(Saved::Nothing, |cut| cut.saved.clone());
+            let own = page.notice.as_ref().map(Notice::shortest);
+            let rest = own.as_ref().map_or(rest.clone(), |notice| rest.less(&notice.line()));
+            let cut = capture.finish(None).draw(&rest, by, || saved);
+            page = Page { notice: cut.notice.or(own), body: cut.body, cut: page.cut };
         }
         let cuts = page.cut.take().into_iter().collect();
-        seal(&[page, Page::default()], cuts, &notes, room, Bytes(u64::MAX))
+        seal([page, Page::default()], cuts, &notes, room, Bytes(u64::MAX))
     }
 
     /// The notes, and the room beside them. They come first, but leave room for the barest notice.
@@ -202,9 +167,7 @@ impl Draft {
             return (String::new(), room.clone());
         }
         let most = Room { bytes: room.bytes.min(stream_bytes), ..room.clone() };
-        let notes = most
-            .less("[tidegate truncated: true | only partly saved | recall k3f9x2m7qa4dz]\n")
-            .clip(&self.notes);
+        let notes = most.less(&Notice::new().saved(&Saved::typical_partial()).line()).clip(&self.notes);
         (notes.to_owned(), room.less(notes).less(JOINT))
     }
 }
@@ -222,11 +185,15 @@ fn within(result: &Bounded, room: &Room, stream_bytes: Bytes) -> bool {
 }
 
 /// Joins the parts. They were drawn to fit, but the cap must hold under any tokenizer, so it is checked.
-fn seal(pages: &[Page; 2], cuts: Vec<Cut>, notes: &str, room: &Room, stream_bytes: Bytes) -> Bounded {
-    let mut result = Bounded::new(&pages[0].text, &pages[1].text, notes, &room.tokenizer);
-    result.truncated = pages.iter().any(|page| page.truncated);
-    if !within(&result, room, stream_bytes) {
-        result = Bounded::new(room.clip(&format!("{NOTICE_START}]\n")), "", "", &room.tokenizer);
+fn seal(pages: [Page; 2], cuts: Vec<Cut>, notes: &str, room: &Room, stream_bytes: Bytes) -> Bounded {
+    let shortest = pages.each_ref().map(|page| page.notice.as_ref().map(Notice::shortest));
+    let mut result = Bounded::new(pages, notes, &room.tokenizer);
+    let [stdout, stderr] = shortest;
+    for notice in [stdout.or(stderr), Some(Notice::new()), None] {
+        if within(&result, room, stream_bytes) {
+            break;
+        }
+        result = Bounded::new([Page { notice, ..Page::default() }, Page::default()], "", &room.tokenizer);
         result.truncated = true;
     }
     result.cuts = cuts;

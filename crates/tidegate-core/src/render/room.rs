@@ -41,6 +41,36 @@ impl Room {
         Self { tokens: Tokens(scale(self.tokens.0)), bytes: Bytes(scale(self.bytes.0)), ..self.clone() }
     }
 
+    /// By how much `texts` pass this room together, with a line break between each two. Nothing if they fit.
+    pub fn excess<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Option<(Tokens, Bytes)> {
+        let (mut tokens, mut bytes) = (Tokens(0), Bytes(0));
+        for (at, text) in texts.into_iter().enumerate() {
+            for text in [if at == 0 { "" } else { "\n" }, text] {
+                (tokens, bytes) = (tokens + self.tokenizer.count(text), bytes + Bytes(text.len() as u64));
+            }
+        }
+        (tokens > self.tokens || bytes > self.bytes).then_some((tokens - self.tokens, bytes - self.bytes))
+    }
+
+    /// Draws in this room, and then in smaller ones, until `draw` reports no [excess](Room::excess). Nothing if even
+    /// an empty room is too much.
+    ///
+    /// Whoever draws prices the parts one by one, so the whole can be a little over. Each try takes off what the last
+    /// one was over, doubled for every try before it: a small miss then costs few tokens, and a large one few tries.
+    pub fn shrink_to_fit<T>(&self, mut draw: impl FnMut(&Self) -> (T, Option<(Tokens, Bytes)>)) -> Option<T> {
+        let (mut room, mut factor) = (self.clone(), 1u64);
+        loop {
+            let (drawn, excess) = draw(&room);
+            let Some((tokens, bytes)) = excess else { return Some(drawn) };
+            if room.tokens.0 == 0 || room.bytes.0 == 0 {
+                return None;
+            }
+            room.tokens -= Tokens(tokens.0.saturating_mul(factor));
+            room.bytes -= Bytes(bytes.0.saturating_mul(factor));
+            factor = factor.saturating_mul(2);
+        }
+    }
+
     /// The largest `n` up to `most` for which `draw(n)` fits, given that a larger `n` draws more; else 0.
     pub fn most<T: AsRef<str>>(&self, most: usize, mut draw: impl FnMut(usize) -> T) -> usize {
         largest(most, usize::MAX, |n| self.fits(draw(n).as_ref()))

@@ -10,7 +10,7 @@ use super::lines::{Entry, Lines};
 use super::marks::Marks;
 use super::model::Model;
 use crate::Grouped;
-use crate::render::{Body, GAP_MARKER, Place, Room, Sheet};
+use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection};
 
 /// What the very first and last lines are worth, where all the evidence of a failure is worth 1.
 const FIRST_LINE: f32 = 0.02;
@@ -107,7 +107,7 @@ impl Log {
         Self { values, counts }
     }
 
-    pub(crate) fn draw(&self, lines: &Lines, room: &Room) -> Body {
+    pub(crate) fn draw(&self, lines: &Lines, room: &Room) -> Selection {
         let (gap, repeat) = (room.share(GAP_MARKER), room.share(REPEAT_MARKER));
         let extra = |at: usize| {
             let markers =
@@ -133,7 +133,7 @@ impl Log {
             *shown_of_cause.entry(entry.reading.cause).or_default() += entry.place.repeats;
         }
         let inexact = lines.skimmed || lines.tallies.cause.forgot;
-        let mut sheet = Sheet::new(&lines.losses.placed);
+        let mut writer = GapWriter::new(&lines.losses.placed);
         for block in
             chosen.chunk_by(|&a, &b| lines.entries[a].place.piece + 1 == lines.entries[b].place.piece)
         {
@@ -142,7 +142,7 @@ impl Log {
                 (entry.place.ends_line && count > shown_of_cause[&entry.reading.cause]).then_some(count)
             };
             for (nth, at) in block.iter().enumerate() {
-                sheet.push(lines.entries[*at].place, lines.shown(&lines.entries[*at]));
+                writer.push(lines.entries[*at].place, lines.shown(&lines.entries[*at]));
                 // The lines of one failure repeat together, so the last of them speaks for all.
                 let said_below = |count: u64| {
                     block[nth + 1..]
@@ -153,7 +153,7 @@ impl Log {
                 };
                 if let Some(count) = count_of(at).filter(|&count| !said_below(count)) {
                     let in_all = if inexact { "or more" } else { "in all" };
-                    sheet.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
+                    writer.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
                 }
             }
         }
@@ -164,9 +164,9 @@ impl Log {
             let entry = &lines.entries[best];
             let start = room.less(&GAP_MARKER.repeat(3)).clip(lines.shown(entry));
             if !start.is_empty() {
-                sheet.push_start(Place { repeats: 1, ..entry.place }, start);
+                writer.push_start(Place { repeats: 1, ..entry.place }, start);
             }
         }
-        sheet.finish(lines.end)
+        writer.finish(lines.end)
     }
 }

@@ -21,10 +21,15 @@ pub struct Table {
 #[derive(Default)]
 pub struct Model(pub Vec<Table>);
 
-impl FromStr for Model {
-    type Err = String;
+/// A line of a model's file is no table.
+#[derive(Debug, thiserror::Error)]
+#[error("bad table: {0}")]
+pub struct BadTable(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Model {
+    type Err = BadTable;
+
+    fn from_str(text: &str) -> Result<Self, BadTable> {
         let table = |line: &str| {
             let (tests, scores) = line.split_once(':')?;
             let test = |test: &str| {
@@ -37,7 +42,7 @@ impl FromStr for Model {
         };
         let lines = text.lines().filter(|line| !line.starts_with('#'));
         lines
-            .map(|line| table(line).ok_or_else(|| format!("bad table: {line}")))
+            .map(|line| table(line).ok_or_else(|| BadTable(line.to_owned())))
             .collect::<Result<_, _>>()
             .map(Self)
     }

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use super::lines::{Entry, Lines};
 use super::marks::Reading;
 use super::stamps::{stamp_len, without_spelled_colours};
-use crate::capture::Reach;
+use crate::capture::Capacity;
 use crate::clean::{Loss, Sink};
 use crate::render::Place;
 
@@ -15,7 +15,7 @@ use crate::render::Place;
 const LONG_LINE: usize = 1000;
 const SEGMENT: usize = 256;
 /// What the pool holds beside the start and the end of the stream.
-const MIDDLE: Reach = Reach { bytes: 1 << 20, lines: 14_000 };
+const MIDDLE: Capacity = Capacity { bytes: 1 << 20, lines: 14_000 };
 const MOST_PLACED_LOSSES: usize = 1024;
 
 pub(crate) struct Pool {
@@ -24,12 +24,12 @@ pub(crate) struct Pool {
     open: String,
     /// Where the next entry will stand.
     next: Place,
-    reach: Reach,
+    capacity: Capacity,
 }
 
 impl Pool {
-    pub(crate) fn new(reach: Reach) -> Self {
-        Self { lines: Lines::default(), open: String::new(), next: Place::line(1), reach }
+    pub(crate) fn new(capacity: Capacity) -> Self {
+        Self { lines: Lines::default(), open: String::new(), next: Place::line(1), capacity }
     }
 
     /// Whether more lines with this cause would add nothing.
@@ -156,8 +156,8 @@ impl Pool {
         self.lines.entries.push(entry);
         self.count(&entry, 1);
         self.next.piece += 1;
-        if self.lines.entries.len() > 2 * self.reach.lines + MIDDLE.lines
-            || self.lines.text.len() > 2 * self.reach.bytes + MIDDLE.bytes
+        if self.lines.entries.len() > 2 * self.capacity.lines + MIDDLE.lines
+            || self.lines.text.len() > 2 * self.capacity.bytes + MIDDLE.bytes
         {
             self.thin();
         }
@@ -165,15 +165,15 @@ impl Pool {
 
     fn thin(&mut self) {
         let entries = &self.lines.entries;
-        let head = within(self.reach, entries.iter());
-        let tail = entries.len() - within(self.reach, entries[head..].iter().rev());
+        let head = within(self.capacity, entries.iter());
+        let tail = entries.len() - within(self.capacity, entries[head..].iter().rev());
         let interest = interest(&self.lines);
         // One number sorts faster than a pair: the most interesting first, then the earliest.
         let mut middle: Vec<u64> =
             (head..tail).map(|at| u64::from(!interest[at].to_bits()) << 32 | at as u64).collect();
         middle.sort_unstable();
         let middle: Vec<usize> = middle.into_iter().map(|key| key as u32 as usize).collect();
-        let half = Reach { bytes: MIDDLE.bytes / 2, lines: MIDDLE.lines / 2 };
+        let half = Capacity { bytes: MIDDLE.bytes / 2, lines: MIDDLE.lines / 2 };
         let mut keep = vec![true; entries.len()];
         for &at in &middle[within(half, middle.iter().map(|&at| &entries[at]))..] {
             keep[at] = false;
@@ -191,14 +191,14 @@ impl Pool {
     }
 }
 
-/// How many of `entries` lie within `reach`.
-fn within<'a>(reach: Reach, entries: impl Iterator<Item = &'a Entry>) -> usize {
+/// How many of `entries` lie within `capacity`.
+fn within<'a>(capacity: Capacity, entries: impl Iterator<Item = &'a Entry>) -> usize {
     let mut bytes = 0;
     let fits = |entry: &&Entry| {
         bytes += entry.len();
-        bytes <= reach.bytes
+        bytes <= capacity.bytes
     };
-    entries.take(reach.lines).take_while(fits).count()
+    entries.take(capacity.lines).take_while(fits).count()
 }
 
 /// A rough worth of each entry: rare lines and failures, the first of each kind, and what stands near them.

@@ -3,7 +3,7 @@
 use super::groups::{Groups, Line, OTHER, Words};
 use super::is_diagnostic;
 use crate::Grouped;
-use crate::capture::Reach;
+use crate::capture::Capacity;
 
 pub(super) const WORDS: Words = Words {
     counts: |[added, removed]| format!("+{added} -{removed}"),
@@ -45,8 +45,8 @@ fn file_name(field: &str) -> Option<&str> {
 }
 
 impl Diff {
-    pub(super) fn new(reach: Reach) -> Self {
-        let groups = Groups::new(reach);
+    pub(super) fn new(capacity: Capacity) -> Self {
+        let groups = Groups::new(capacity);
         Self {
             groups,
             file: OTHER,

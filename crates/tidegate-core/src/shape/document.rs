@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::is_diagnostic;
-use crate::render::{Body, GAP_MARKER, Room, Sheet};
+use crate::render::{GAP_MARKER, GapWriter, Room, Selection};
 use crate::select::{Entry, Lines, Marks};
 
 /// The lines by which a stream is judged.
@@ -97,7 +97,7 @@ pub(super) fn is_document(lines: &Lines) -> bool {
         && !texts().any(failure)
 }
 
-pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {
+pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Selection> {
     let gap = room.share(GAP_MARKER);
     let cost = |entry: &Entry| {
         room.share(lines.shown(entry)) + if entry.place.repeats > 2 { 2.0 * gap } else { 0.0 }
@@ -122,12 +122,12 @@ pub(super) fn draw(lines: &Lines, room: &Room) -> Option<Body> {
         .count();
     let reached = start[..first].last()?.place;
 
-    let mut sheet = Sheet::new(&lines.losses.placed);
-    start[..first].iter().chain(end).for_each(|entry| sheet.push(entry.place, lines.shown(entry)));
-    let mut body = sheet.finish(lines.end);
+    let mut writer = GapWriter::new(&lines.losses.placed);
+    start[..first].iter().chain(end).for_each(|entry| writer.push(entry.place, lines.shown(entry)));
+    let mut body = writer.finish(lines.end);
     let next = reached.line + reached.repeats - u64::from(!reached.ends_line);
     if first < start.len() {
-        body.offer = vec![("lines", format!("{next}:{}", lines.end.line - 1))];
+        body.selectors = vec![("lines", format!("{next}:{}", lines.end.line - 1))];
     }
     Some(body)
 }

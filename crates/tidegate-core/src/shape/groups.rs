@@ -1,8 +1,8 @@
 //! Lines that belong to files or folders: every group is named first, then the groups take turns.
 
-use crate::MARKER_START;
-use crate::capture::Reach;
-use crate::render::{Body, GAP_MARKER, Place, Room, Sheet};
+use crate::Body;
+use crate::capture::Capacity;
+use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection};
 
 /// What a row takes in memory beside its text.
 const ROW_OVERHEAD: usize = 48;
@@ -65,18 +65,18 @@ pub(super) struct Groups {
     /// What one group may hold. It halves whenever they hold too much together.
     quota: usize,
     held: usize,
-    reach: Reach,
+    capacity: Capacity,
 }
 
 impl Groups {
-    pub(super) fn new(reach: Reach) -> Self {
+    pub(super) fn new(capacity: Capacity) -> Self {
         let all = vec![Group::default(), Group { full: true, ..Group::default() }];
-        Self { all, unnamed: 0, quota: 4 * reach.bytes + 4096, held: 0, reach }
+        Self { all, unnamed: 0, quota: 4 * capacity.bytes + 4096, held: 0, capacity }
     }
 
     /// Starts a group, and returns its index. Past the most that a result could name, they are only summed.
     pub(super) fn open(&mut self, name: &str) -> usize {
-        if self.all.len() > self.reach.lines.min(30_000) / 2 + 64 {
+        if self.all.len() > self.capacity.lines.min(30_000) / 2 + 64 {
             self.unnamed += 1;
             return UNNAMED;
         }
@@ -101,7 +101,7 @@ impl Groups {
         group.rows.push(Row::new(line, starts_unit));
         group.held += size;
         self.held += size;
-        while self.held > 4 * self.reach.bytes + (1 << 20) {
+        while self.held > 4 * self.capacity.bytes + (1 << 20) {
             self.quota /= 2;
             self.all.iter_mut().for_each(|group| group.cut_to(self.quota));
             self.held = self.all.iter().map(|group| group.held).sum();
@@ -123,40 +123,43 @@ impl Groups {
         self.all.len() - 1
     }
 
-    fn table(&self, named: usize, words: &Words) -> String {
+    fn table(&self, named: usize, words: &Words) -> Body {
         let (shown, rest) = self.all[UNNAMED + 1..].split_at(named);
-        let mut table: String = shown
+        let mut table = Body::default();
+        shown
             .iter()
-            .map(|g| format!("{MARKER_START}{}: {}]\n", g.name, (words.counts)(g.counts)))
-            .collect();
+            .for_each(|g| table.push_marker(format_args!("{}: {}", g.name, (words.counts)(g.counts))));
         let more = rest.len() as u64 + self.unnamed;
         if more > 0 {
             let counts = [0, 1].map(|at| rest.iter().chain([&self.all[UNNAMED]]).map(|g| g.counts[at]).sum());
-            table += &format!("{MARKER_START}{}: {}]\n", (words.rest)(more), (words.counts)(counts));
+            table.push_marker(format_args!("{}: {}", (words.rest)(more), (words.counts)(counts)));
         }
         table
     }
 
     /// `last` is the stream's last line, which is always worth showing.
-    pub(super) fn draw(&self, room: &Room, words: &Words, last: Line) -> Body {
+    pub(super) fn draw(&self, room: &Room, words: &Words, last: Line) -> Selection {
         let last = Row::new(last, true);
         let ending = format!("{GAP_MARKER}\n{}\n", last.text);
         let with_last = room.scaled(0.25).fits(&ending);
         let room = room.less(if with_last { &ending } else { GAP_MARKER });
-        let table =
-            self.table(room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words)), words);
+        let table = self.table(
+            room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words).text().to_owned()),
+            words,
+        );
 
-        let mut rows = self.take_turns(&room.less(&table));
+        let mut rows = self.take_turns(&room.less(table.text()));
         rows.extend(with_last.then_some(&last));
         rows.sort_by_key(|row| row.number);
         rows.dedup_by_key(|row| row.number);
-        let mut sheet = Sheet::new(&[]);
+        let mut writer = GapWriter::new(&[]);
         for row in rows {
             let place = Place::line(row.number);
-            if row.clipped { sheet.push_start(place, &row.text) } else { sheet.push(place, &row.text) }
+            if row.clipped { writer.push_start(place, &row.text) } else { writer.push(place, &row.text) }
         }
-        let mut body = sheet.finish(Place::line(last.number + 1));
-        body.text.insert_str(0, &table);
+        let mut body = writer.finish(Place::line(last.number + 1));
+        let rows = std::mem::replace(&mut body.body, table);
+        body.body.append(rows);
         body
     }
 

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use super::groups::{Groups, Line, OTHER, Words};
 use super::is_diagnostic;
 use crate::Grouped;
-use crate::capture::Reach;
+use crate::capture::Capacity;
 
 const PATHS: Words =
     Words { counts: |[paths, _]| Grouped(paths).of("path"), rest: |_| "other folders".to_owned() };
@@ -26,9 +26,9 @@ struct Named {
 }
 
 impl Named {
-    fn new(reach: Reach) -> Self {
+    fn new(capacity: Capacity) -> Self {
         Self {
-            groups: Groups::new(reach),
+            groups: Groups::new(capacity),
             index: HashMap::default(),
             last: (String::new(), OTHER),
             lines: 0,
@@ -72,8 +72,8 @@ pub(super) struct Paths {
 }
 
 impl Paths {
-    pub(super) fn new(reach: Reach) -> Self {
-        Self { named: Named::new(reach), shared: None, nested: 0, spaced: 0 }
+    pub(super) fn new(capacity: Capacity) -> Self {
+        Self { named: Named::new(capacity), shared: None, nested: 0, spaced: 0 }
     }
 
     /// Takes a line, and says whether the stream can still be a list of paths.
@@ -154,8 +154,8 @@ fn split_context(text: &str) -> Option<&str> {
 }
 
 impl Matches {
-    pub(super) fn new(reach: Reach) -> Self {
-        Self { named: Named::new(reach), matches: 0, findings: 0 }
+    pub(super) fn new(capacity: Capacity) -> Self {
+        Self { named: Named::new(capacity), matches: 0, findings: 0 }
     }
 
     /// Takes a line, and says whether the stream can still be a list of matches.

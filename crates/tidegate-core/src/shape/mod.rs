@@ -10,9 +10,9 @@ mod json;
 mod listing;
 
 use crate::Grouped;
-use crate::capture::Reach;
+use crate::capture::Capacity;
 use crate::clean::{Cleaner, Loss, Sink};
-use crate::render::{Body, Room};
+use crate::render::{Room, Selection};
 use crate::select::{FITTED, Lines, Log, Model, Reading};
 use diff::Diff;
 use groups::{Groups, Line, Words};
@@ -124,12 +124,12 @@ impl Sink for Followers {
 }
 
 impl Shapes {
-    pub(crate) fn new(reach: Reach) -> Self {
+    pub(crate) fn new(capacity: Capacity) -> Self {
         let followers = Followers {
-            json: Some(Json::new(reach)),
-            diff: Some(Diff::new(reach)),
-            paths: Some(Paths::new(reach)),
-            matches: Some(Matches::new(reach)),
+            json: Some(Json::new(capacity)),
+            diff: Some(Diff::new(capacity)),
+            paths: Some(Paths::new(capacity)),
+            matches: Some(Matches::new(capacity)),
             line: String::new(),
             clipped: false,
             line_open: false,
@@ -198,7 +198,7 @@ impl Shape {
         }
     }
 
-    pub(crate) fn draw(&self, room: &Room) -> Body {
+    pub(crate) fn draw(&self, room: &Room) -> Selection {
         let lines = &self.lines;
         let mut body = match &self.kind {
             Kind::Log(log) => log.draw(lines, room),

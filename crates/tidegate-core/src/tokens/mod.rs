@@ -22,6 +22,7 @@ impl<F: Fn(&str) -> Tokens + Send + Sync> CountTokens for F {
 
 /// Whose tokens the limits are measured in.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub enum Tokenizer {
     /// OpenAI's `o200k_base`, exact.
     #[default]

@@ -203,8 +203,9 @@ fn the_cap_holds_under_a_tokenizer_that_is_not_additive() {
 
 #[test]
 fn a_source_that_draws_too_much_is_cut_anyway() {
-    let draft =
-        Draft::drawn(|_: &tidegate_core::Room| crate::lines(50_000, |n| format!("\x1b[1mrow {n}")).into());
+    let draft = Draft::drawn(|_: &tidegate_core::Room| {
+        tidegate_core::Page::whole(crate::lines(50_000, |n| format!("\x1b[1mrow {n}")))
+    });
     let result = render(&draft, &Limits::default());
     assert!(result.truncated() && count(result.text()) <= 10_000 && result.text().ends_with("\nrow 50000\n"));
 }

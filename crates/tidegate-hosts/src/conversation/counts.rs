@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::io::{BufRead, BufReader};
 
-use tidegate::{Bytes, Store};
+use tidegate::{Bytes, Home};
 
 use super::Event;
 use super::journal::{EXTENSION, Entry, FOLDER, open_plain};
@@ -29,9 +29,9 @@ pub struct Counts {
 }
 
 /// The conversations that have results, the latest first.
-pub fn conversations(store: &Store) -> Vec<Counts> {
+pub fn conversations(home: &Home) -> Vec<Counts> {
     let mut all: BTreeMap<String, (u64, Counts)> = BTreeMap::new();
-    for file in store.roots().flat_map(|root| fs::read_dir(root.join(FOLDER))).flatten().flatten() {
+    for file in home.roots().flat_map(|root| fs::read_dir(root.join(FOLDER))).flatten().flatten() {
         let path = file.path();
         let name = path.file_stem().filter(|_| path.extension().is_some_and(|end| end == EXTENSION));
         let (Some(name), Ok(file)) = (name, open_plain(&path, &mut OpenOptions::new())) else { continue };

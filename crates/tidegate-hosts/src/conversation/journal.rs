@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use tidegate::{Bounded, Gate, Store};
+use tidegate::{Bounded, Gate};
 
 use super::{Reply, last_lines};
 use crate::Host;
@@ -144,7 +144,8 @@ impl Journal {
     /// Where nothing can be read or written, the journal is empty and results are not paced.
     pub(crate) fn open(gate: &Gate, host: Host, session: &str) -> Self {
         let name = file_name(host, session);
-        let own = gate.store().subfolder(FOLDER).and_then(|folder| {
+        let home = host.home();
+        let own = home.subfolder(FOLDER).and_then(|folder| {
             let file = open_plain(&folder.join(&name), OpenOptions::new().append(true).create(true))?;
             if file.metadata()?.len() == 0 {
                 let _ = remove_expired(&folder, gate.limits().store_keep);
@@ -159,11 +160,13 @@ impl Journal {
         let read = |root: PathBuf| {
             last_lines(&open_plain(&root.join(FOLDER).join(&name), &mut OpenOptions::new())?, RECENT_BYTES)
         };
-        Self { own: own.ok(), recent: gate.store().roots().flat_map(read).collect() }
+        Self { own: own.ok(), recent: home.roots().flat_map(read).collect() }
     }
 
-    pub(crate) fn remove(store: &Store, host: Host, session: &str) {
-        store.roots().for_each(|root| _ = fs::remove_file(root.join(FOLDER).join(file_name(host, session))));
+    pub(crate) fn remove(host: Host, session: &str) {
+        host.home()
+            .roots()
+            .for_each(|root| _ = fs::remove_file(root.join(FOLDER).join(file_name(host, session))));
     }
 
     pub(crate) fn append(&mut self, agent: &str, event: Event) {
@@ -203,15 +206,15 @@ impl Journal {
     }
 
     /// Records that our parent process is in this session, for a host that tells its shell nothing.
-    pub(crate) fn note_parent(gate: &Gate, session: &str) -> io::Result<()> {
-        let path = gate.store().subfolder(FOLDER)?.join(parent_file());
+    pub(crate) fn note_parent(host: Host, session: &str) -> io::Result<()> {
+        let path = host.home().subfolder(FOLDER)?.join(parent_file());
         let mut file = open_plain(&path, OpenOptions::new().write(true).create(true))?;
         // Not emptied first: a shim may be reading it.
         file.write_all(session.as_bytes()).and_then(|()| file.set_len(session.len() as u64))
     }
 
-    pub(crate) fn session_of_parent(gate: &Gate) -> Option<String> {
-        gate.store().roots().find_map(|root| fs::read_to_string(root.join(FOLDER).join(parent_file())).ok())
+    pub(crate) fn session_of_parent(host: Host) -> Option<String> {
+        host.home().roots().find_map(|root| fs::read_to_string(root.join(FOLDER).join(parent_file())).ok())
     }
 }
 

@@ -7,7 +7,8 @@ mod transcript;
 
 pub use counts::{Counts, conversations};
 pub(crate) use journal::{Event, Journal, Mark, Tally};
-pub(crate) use pace::{Allowance, Turn};
+pub(crate) use pace::Turn;
+pub(crate) use tidegate::Allowance;
 pub(crate) use transcript::Reply;
 
 use std::fs::File;

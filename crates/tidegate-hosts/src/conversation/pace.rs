@@ -1,39 +1,18 @@
-//! How much one result may take, given the others of its turn and what is free in the window.
-//!
-//! A host hands us a turn's results one at a time, so each is granted its part before the later ones are known.
+//! What the journal and the host's transcript tell of an agent's turn. The core's `TurnSoFar` paces results by that.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use tidegate::{Limits, Tokens, Warning};
+use tidegate::{Allowance, Limits, Tokens, TurnSoFar, Warning};
 
 use super::{Event, Journal, Reply};
 use crate::Host;
 
-/// What a result may take however little is left: a notice and a few lines.
-const LEAST: Tokens = Tokens(300);
-/// The results that room is kept for while the size of a turn is unknown, this one included.
-const PRESUMED_CALLS: u64 = 3;
-/// One turn takes at most a third of what is free in the window, and one result a sixth.
-const TURN_PARTS: u64 = 3;
-const RESULT_PARTS: u64 = 6;
-
-/// What is kept free in a result that the warning may join.
-const WARNING: Tokens = Tokens(60);
 /// Output up to this size fits the least allowance in any tokenizer, so nothing is looked up for it.
-const SMALL_BYTES: u64 = LEAST.0 / 3;
+const SMALL_BYTES: u64 = Allowance::LEAST.0 / 3;
 /// Claude Code writes its transcript some 100 ms late. Output of this size is worth the wait.
 const WAIT_ABOVE_BYTES: u64 = 8 << 10;
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
-
-/// The caps of one result.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Allowance {
-    /// It stays whole if it fits this.
-    pub whole: Tokens,
-    /// Otherwise it is cut to this, its equal part of the turn.
-    pub cut: Tokens,
-}
 
 /// An agent's turn so far.
 #[derive(Debug, Default)]
@@ -135,51 +114,32 @@ impl Turn {
         self.reply.used.or(self.history)
     }
 
-    /// The history before this turn's results, and the window.
-    fn fill(&self, limits: &Limits) -> Option<(Tokens, Tokens)> {
-        let window = limits.context_window.or(self.reply.window.filter(|&window| window > 0).map(Tokens));
-        self.used().map(Tokens).zip(window)
+    fn so_far(&self) -> TurnSoFar {
+        TurnSoFar {
+            calls: self.reply.calls,
+            begun: self.begun,
+            done: self.done,
+            spent: self.spent,
+            history: self.used().map(Tokens),
+            window: self.reply.window.filter(|&window| window > 0).map(Tokens),
+            warned_at: self.warned.filter(|&then| then > 0).map(Tokens),
+        }
     }
 
     pub(crate) fn allowance(&self, limits: &Limits) -> Allowance {
         let cap = limits.max_output_tokens;
-        if !self.tracked {
-            return Allowance { whole: cap, cut: cap };
-        }
-        let free = self.fill(limits).map_or(u64::MAX, |(used, window)| (window - used).0);
-        let left = Tokens(limits.max_turn_tokens.0.min(free / TURN_PARTS)) - self.spent;
-        let to_come = match self.reply.calls {
-            Some(calls) => calls.max(self.begun).saturating_sub(self.done).max(1),
-            None => self.begun.saturating_sub(self.done).max(PRESUMED_CALLS),
-        };
-        let cap = if self.is_due(limits, cap) { (cap - WARNING).max(Limits::MIN_OUTPUT_TOKENS) } else { cap };
-        let part = |among: u64| Tokens((left.0 / among).min(free / RESULT_PARTS)).max(LEAST).min(cap);
-        Allowance { whole: part(to_come.min(PRESUMED_CALLS)), cut: part(to_come) }
-    }
-
-    /// Whether the agent, not yet warned, passes `warn_at` with `more` tokens.
-    fn is_due(&self, limits: &Limits, more: Tokens) -> bool {
-        self.warned.is_none_or(|then| then == 0) && self.is_past(limits, more)
-    }
-
-    fn is_past(&self, limits: &Limits, more: Tokens) -> bool {
-        self.fill(limits).is_some_and(|(used, window)| {
-            (used + self.spent + more).0 as f64 >= window.0 as f64 * limits.warn_at.0
-        })
+        if self.tracked { self.so_far().allowance(limits) } else { Allowance { whole: cap, cut: cap } }
     }
 
     /// The warning, if the agent has now passed `warn_at`. It is given once, until the history shrinks.
     pub(crate) fn warn(journal: &mut Journal, agent: &str, limits: &Limits) -> Option<Warning> {
-        let turn = Self::of(journal, agent);
-        let (used, window) = turn.fill(limits)?;
-        if turn.is_due(limits, Tokens(0)) {
-            journal.append(agent, Event::Warned { used: used.0.max(1) });
-            return Some(Warning::window(window - used - turn.spent, window));
-        }
-        // An estimate can be a little high. A history that the host has compacted is far smaller.
-        if !turn.is_past(limits, Tokens(0)) && turn.warned.is_some_and(|then| used.0 < then - then / 4) {
+        let turn = Self::of(journal, agent).so_far();
+        let warning = turn.warning(limits);
+        if warning.is_some() {
+            journal.append(agent, Event::Warned { used: turn.history?.0.max(1) });
+        } else if turn.is_relieved(limits) {
             journal.append(agent, Event::Warned { used: 0 });
         }
-        None
+        warning
     }
 }

@@ -170,7 +170,7 @@ impl Hook<'_> {
             _ => None,
         };
         if self.host == Host::Gemini {
-            let _ = Journal::note_parent(&self.gate, &self.payload.session_id);
+            let _ = Journal::note_parent(self.host, &self.payload.session_id);
         }
         self.journal.append(&self.agent, Event::Call { mark });
     }

@@ -54,7 +54,7 @@ pub fn shim(words: &[OsString]) -> u8 {
 /// The gate for `tidegate recall`. Under the shim, its answer fits the host and its notices work there.
 pub fn for_recall(gate: &Gate) -> Gate {
     let Some(host) = variable(INSIDE).and_then(|host| host.parse::<Host>().ok()) else {
-        return gate.with_store(with_sandboxes(gate.store()));
+        return gate.with_store(tidegate::Store::in_home(with_sandboxes(&tidegate::Home::default())));
     };
     let (shell, mut limits) = (shell_gate(host), gate.limits().clone());
     let room = variable(RECALL_ROOM).and_then(|room| Tokens::read(&room));
@@ -130,7 +130,7 @@ impl Call {
         let session = match host {
             Host::Claude => variable("CLAUDE_CODE_SESSION_ID"),
             Host::Codex => variable("CODEX_SESSION_ID"),
-            Host::Gemini => Journal::session_of_parent(&gate),
+            Host::Gemini => Journal::session_of_parent(host),
             Host::Opencode | Host::Pi => variable(CONVERSATION),
         };
         let command = Command::new(shell).args(args).stdin(Stdin::Inherit).keep_pagers();

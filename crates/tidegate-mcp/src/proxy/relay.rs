@@ -159,6 +159,7 @@ impl Relay {
             "prompts/get" => Call::Prompt,
             _ => Call::Other,
         };
+        tracing::debug!(method = &*method, bytes = line.len(), "the host sent a request");
         let mut calls = lock(&self.calls);
         if let Some(why) = calls.ended.clone() {
             drop(calls);
@@ -289,6 +290,7 @@ impl Relay {
             } else {
                 None
             };
+        tracing::debug!(bytes = line.len(), changed = changed.is_some(), "the server sent a message");
         Some(changed.map_or(line.into(), |message| message.to_string().into()))
     }
 

@@ -82,7 +82,7 @@ pub(crate) fn tokenizer_for(client: &str) -> Tokenizer {
     }
 }
 
-pub(crate) fn listed(Definition { name, description, schema, annotations }: Definition) -> Tool {
+pub(crate) fn listed(Definition { name, description, schema, annotations, .. }: Definition) -> Tool {
     let mut hints =
         ToolAnnotations::new().read_only(annotations.read_only).open_world(annotations.open_world);
     // The protocol gives these two a meaning only for a tool that changes things.

@@ -13,6 +13,7 @@ use crate::Limits;
 
 /// What a command reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stdin {
     /// Nothing: a read gives end of file at once.
     #[default]
@@ -27,6 +28,7 @@ pub enum Stdin {
 
 /// A command could not be started.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RunError {
     /// There is no such program.
     #[error("{0}: command not found")]
@@ -163,6 +165,7 @@ impl Command {
             super::linux::end_with_us(&mut command);
         }
         let child = command.spawn().map_err(|error| self.explain(error))?;
+        tracing::debug!(pid = child.id(), "started a command");
         let family = Family::new(&child, tag, self.posix_only);
         let running = Running::new(child, family, outputs, keyboard, limits);
         Ok(if self.leave_nothing { running.leave_nothing() } else { running })

@@ -12,6 +12,7 @@ const MOST_NAMED: usize = 3;
 /// Why a command is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reason {
     /// It exited by itself.
     Exited,

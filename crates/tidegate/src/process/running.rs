@@ -138,6 +138,7 @@ impl Running {
             Reason::Timeout | Reason::OutputLimit => 124,
             _ => status.and_then(|status| status.code()).or(signal.map(|signal| 128 + signal)).unwrap_or(125),
         };
+        tracing::debug!(pid = self.pid(), exit_code, ?reason, ?duration, bytes = ?self.read, "a command ended");
         Outcome { exit_code, reason, signal, duration, survivors, output_left_open }
     }
 

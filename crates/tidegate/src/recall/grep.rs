@@ -5,11 +5,9 @@ use std::collections::VecDeque;
 
 use regex::Regex;
 
-use super::{RecallError, Source, Span};
+use super::{RecallError, Request, Span};
 use crate::store::Window;
-use crate::{
-    Draw, Grouped, MARKER_START, NOTICE_START, Page, RecallBy, Room, clean, count_newlines, pattern,
-};
+use crate::{Body, Draw, Grouped, Marker, Notice, Page, RecallBy, Room, clean, count_newlines, pattern};
 
 const MOST_CONTEXT: usize = 1000;
 /// A longer line is shown as the text around each match.
@@ -52,13 +50,13 @@ struct Search {
 }
 
 impl Matches {
-    pub(super) fn gather(source: &Source, pattern: &str, context: usize) -> Result<Self, RecallError> {
+    pub(super) fn gather(request: &Request, pattern: &str, context: usize) -> Result<Self, RecallError> {
         if context > MOST_CONTEXT {
             return Err(RecallError::Selector(format!(
                 "context may be at most {MOST_CONTEXT} lines; ask for a range of lines"
             )));
         }
-        let (span, id, by) = (source.span.clone(), source.id.clone(), source.gate.recalls_by().clone());
+        let (span, id, by) = (request.span.clone(), request.id.clone(), request.gate.recalls_by().clone());
         let advice = pattern::advice(pattern);
         let mut search = Search {
             found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, advice, end: 0, span, id, by },
@@ -66,25 +64,31 @@ impl Matches {
                 .map_err(|cause| RecallError::Selector(format!("the pattern {cause}")))?,
             anchored: pattern::may_anchor(pattern),
             context,
-            room_left: source.most,
+            room_left: request.most,
             before: VecDeque::new(),
             after: 0,
             last_row: 0,
             last_match: 0,
             carry: String::new(),
         };
-        source
-            .scan(true, |window| search.window(window, source.stored.total))
-            .map_err(|error| source.unreadable(error))?;
+        request
+            .scan(true, |window| search.window(window, request.stored.total))
+            .map_err(|error| request.unreadable(error))?;
         Ok(search.found)
     }
 
-    fn page(&self, hits: usize) -> String {
+    fn page(&self, hits: usize) -> Page {
         let text: String = self.hits[..hits].iter().map(|hit| hit.text.as_str()).collect();
-        let Some(next) = self.hits.get(hits).map(|hit| &hit.at).or(self.beyond.as_ref()) else { return text };
+        let Some(next) = self.hits.get(hits).map(|hit| &hit.at).or(self.beyond.as_ref()) else {
+            return Page::whole(text);
+        };
         let (selector, range) = self.span.rest(next, self.end);
-        let call = self.by.call(&self.id, &[("grep", "RE"), (selector, &range)]).replacen("RE,", "RE", 1);
-        format!("{NOTICE_START} | {} | next: {call}]\n{text}", self.total())
+        let call = format!(
+            "next: {} {}",
+            self.by.call(&self.id, &[("grep", "RE")]),
+            self.by.argument(selector, range)
+        );
+        Page::part(Notice::new().fact(self.total()).way_on(call), text)
     }
 
     fn total(&self) -> String {
@@ -170,8 +174,8 @@ impl Search {
             let offset =
                 if exact { (at.offset + start as u64).saturating_sub(carry.len() as u64) } else { at.offset };
             let row = format!(
-                "{MARKER_START}{} byte {offset}] {}",
-                if exact { "from" } else { "after" },
+                "{} {}",
+                Marker(format_args!("{} byte {offset}", if exact { "from" } else { "after" })),
                 &text[start..end]
             );
             self.hit(
@@ -204,7 +208,7 @@ impl Search {
     fn context_row(&mut self, line: u64, text: &str) {
         let shown = text[..text.floor_char_boundary(LONG_LINE)].lines().next().unwrap_or_default();
         let row = if shown.len() < text.len() {
-            format!("{shown} {MARKER_START}rest omitted]")
+            format!("{shown} {}", Marker("rest omitted"))
         } else {
             shown.to_owned()
         };
@@ -232,24 +236,22 @@ impl Search {
 impl Draw for Matches {
     fn draw(&self, room: &Room) -> Page {
         if self.hits.is_empty() {
-            return format!("[tidegate: no line matches{}]\n", self.advice).into();
+            let mut body = Body::default();
+            body.push_note(&format!("[tidegate: no line matches{}]\n", self.advice));
+            return Page::whole(body);
         }
         let all = self.page(self.hits.len());
-        if room.fits(&all) {
-            return Page { truncated: self.beyond.is_some(), ..all.into() };
+        if room.fits(&all.to_string()) {
+            return all;
         }
-        let text = match room.most(self.hits.len() - 1, |hits| self.page(hits)) {
+        match room.most(self.hits.len() - 1, |hits| self.page(hits).to_string()) {
             0 => {
-                let (lines, line) = (self.total(), self.hits[0].at.line);
-                let call = self.by.call(&self.id, &[("lines", &format!("{line}:"))]);
-                room.clip(&format!(
-                    "{NOTICE_START} | {lines}; the first is cut | {call}]\n{}",
-                    self.hits[0].text
-                ))
-                .to_owned()
+                let call = self.by.call(&self.id, &[("lines", &format!("{}:", self.hits[0].at.line))]);
+                let notice = Notice::new().fact(format!("{}; the first is cut", self.total())).way_on(call);
+                let start = room.less(&notice.line()).clip(&self.hits[0].text).to_owned();
+                Page::part(notice, start)
             }
             hits => self.page(hits),
-        };
-        Page::part(text)
+        }
     }
 }

@@ -8,13 +8,16 @@ mod selector;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
-use crate::store::{State, Stored, Window, is_id};
-use crate::{Gate, Grouped, Pending, count_newlines};
+use crate::store::{SaveState, Stored, Window};
+use crate::{Gate, Grouped, Pending, count_newlines, is_id};
+pub use selector::Selector;
 use selector::Span;
-pub use selector::{Selector, line_range};
+#[cfg(feature = "tools")]
+pub(crate) use selector::line_range;
 
 /// Why a recall has no answer.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RecallError {
     /// The text is no id: a path, for example.
     #[error("that is not an id: an id is the 13 letters and digits after `recall` in a notice, never a path")]
@@ -44,7 +47,7 @@ pub enum RecallError {
 }
 
 /// An opened output and the range that is asked of it.
-struct Source<'a> {
+struct Request<'a> {
     gate: &'a Gate,
     id: String,
     stored: Stored,
@@ -54,23 +57,24 @@ struct Source<'a> {
     most: usize,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Request<'a> {
     fn open(gate: &'a Gate, id: &str, selector: &Selector) -> Result<Self, RecallError> {
         let id = Some(id.trim().to_ascii_lowercase()).filter(|id| is_id(id)).ok_or(RecallError::NotAnId)?;
         let unreadable = |error| RecallError::Unreadable { id: id.clone(), error };
         let limits = gate.limits();
-        let stored = gate
-            .store()
-            .open(&id, limits)
-            .map_err(unreadable)?
-            .ok_or_else(|| RecallError::Unknown(id.clone()))?;
+        let stored = gate.store().storage().open(&id, limits).map_err(unreadable)?;
+        let stored =
+            Stored::new(stored.ok_or_else(|| RecallError::Unknown(id.clone()))?).map_err(unreadable)?;
         let lines = stored.lines().map_err(unreadable)?;
         // UTF-16 can grow by half when it is decoded.
         let span = selector
             .span(lines, stored.total + if stored.is_utf16() { stored.total / 2 } else { 0 })
             .map_err(|error| {
-                let growing =
-                    if stored.state == State::Growing { " so far; its command is still running" } else { "" };
+                let growing = if stored.state == SaveState::Growing {
+                    " so far; its command is still running"
+                } else {
+                    ""
+                };
                 RecallError::Selector(format!("{error}{growing}"))
             })?;
         let most =
@@ -95,7 +99,7 @@ impl<'a> Source<'a> {
 
     /// What the reader must know if the span reaches something that is not saved.
     fn caveat(&self) -> Result<Option<String>, RecallError> {
-        if self.stored.state == State::Whole {
+        if self.stored.state == SaveState::Whole {
             return Ok(None);
         }
         let gap = self.stored.gap();
@@ -123,8 +127,8 @@ impl<'a> Source<'a> {
         }
         let lines = Grouped(self.lines).of("line");
         match self.stored.state {
-            State::Growing if meets_end => caveats.push(format!("still running; {lines} so far")),
-            State::Interrupted if meets_end => {
+            SaveState::Growing if meets_end => caveats.push(format!("still running; {lines} so far")),
+            SaveState::Interrupted if meets_end => {
                 caveats.push(format!("only partly saved: saving was interrupted after {lines}"))
             }
             _ => (),
@@ -136,21 +140,23 @@ impl<'a> Source<'a> {
 impl Gate {
     /// A part of a saved output. If it does not fit, its notice names the next page.
     pub fn recall(&self, id: &str, selector: &Selector) -> Result<Pending, RecallError> {
-        let source = Source::open(self, id, selector)?;
+        let request = Request::open(self, id, selector)?;
         if let Some(pointer) = &selector.pointer {
             if *selector != Selector::pointer(pointer) {
                 return Err(RecallError::Selector("pointer goes with no other selector".to_owned()));
             }
-            return Ok(Pending::drawn(self, part::gather(&source, pointer)?));
+            return Ok(Pending::drawn(self, part::gather(&request, pointer)?));
         }
         let mut answer = match &selector.grep {
-            Some(pattern) => Pending::drawn(self, grep::Matches::gather(&source, pattern, selector.context)?),
+            Some(pattern) => {
+                Pending::drawn(self, grep::Matches::gather(&request, pattern, selector.context)?)
+            }
             None => {
-                let pager = page::Pager::gather(&source, selector.tail.is_some());
-                Pending::drawn(self, pager.map_err(|error| source.unreadable(error))?)
+                let pager = page::Pager::gather(&request, selector.tail.is_some());
+                Pending::drawn(self, pager.map_err(|error| request.unreadable(error))?)
             }
         };
-        if let Some(caveat) = source.caveat()? {
+        if let Some(caveat) = request.caveat()? {
             answer.note(format!("[tidegate: {caveat}]"));
         }
         Ok(answer)
@@ -163,16 +169,16 @@ impl Gate {
         if selector.grep.is_some() || selector.pointer.is_some() {
             return Err(RecallError::Selector("raw goes only with lines, bytes or tail".to_owned()));
         }
-        let source = Source::open(self, id, selector)?;
+        let request = Request::open(self, id, selector)?;
         let mut written = Ok(());
         let by_lines = selector.lines.is_some() || selector.tail.is_some();
-        let read = source.scan(by_lines, |window| {
+        let read = request.scan(by_lines, |window| {
             if written.is_ok() {
                 written = to.write_all(window.bytes);
             }
         });
-        read.map_err(|error| source.unreadable(error))?;
+        read.map_err(|error| request.unreadable(error))?;
         written.and_then(|()| to.flush()).map_err(RecallError::Write)?;
-        source.caveat()?.map_or(Ok(()), |caveat| Err(RecallError::Incomplete(caveat)))
+        request.caveat()?.map_or(Ok(()), |caveat| Err(RecallError::Incomplete(caveat)))
     }
 }

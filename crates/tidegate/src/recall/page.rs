@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::Source;
+use super::Request;
 use crate::store::Window;
-use crate::{Draw, Grouped, NOTICE_START, Page, RecallBy, Room, clean, count_newlines, safe_cut};
+use crate::{Draw, Grouped, Notice, Page, RecallBy, Room, clean, count_newlines, safe_cut};
 
 /// Pages are sized in steps of this many bytes, which saves most of the token counts.
 const STEP: usize = 16;
@@ -26,10 +26,10 @@ pub(super) struct Pager {
 }
 
 impl Pager {
-    pub(super) fn gather(source: &Source, from_end: bool) -> io::Result<Self> {
+    pub(super) fn gather(request: &Request, from_end: bool) -> io::Result<Self> {
         let nowhere = Window { bytes: &[], offset: 0, line: 1, starts_line: true };
         let (mut raw, mut at, mut first, mut after_gap, mut end) = (Vec::new(), nowhere, None, None, 0);
-        source.scan(true, |window| {
+        request.scan(true, |window| {
             let place = Window { bytes: &[], ..window };
             let jumped = first.is_some() && window.offset != end;
             if first.is_none() || (from_end && jumped) {
@@ -38,17 +38,17 @@ impl Pager {
                 after_gap = Some(place);
             }
             first.get_or_insert(place);
-            if from_end && raw.len() > 2 * source.most {
-                let old = safe_cut(&raw[..raw.len() - source.most]);
+            if from_end && raw.len() > 2 * request.most {
+                let old = safe_cut(&raw[..raw.len() - request.most]);
                 at = after(&at, &raw[..old]);
                 raw.drain(..old);
             }
-            if from_end || (raw.len() <= source.most && at.offset + raw.len() as u64 == window.offset) {
+            if from_end || (raw.len() <= request.most && at.offset + raw.len() as u64 == window.offset) {
                 raw.extend_from_slice(window.bytes);
             }
             end = window.offset + window.bytes.len() as u64;
         })?;
-        let (span, id, by) = (source.span.clone(), source.id.clone(), source.gate.recalls_by().clone());
+        let (span, id, by) = (request.span.clone(), request.id.clone(), request.gate.recalls_by().clone());
         Ok(Self {
             raw,
             at,
@@ -58,12 +58,12 @@ impl Pager {
             from_end,
             span,
             id,
-            lines: source.lines,
+            lines: request.lines,
             by,
         })
     }
 
-    fn page(&self, from: usize, to: usize, terse: bool) -> String {
+    fn page(&self, from: usize, to: usize, terse: bool) -> Page {
         let (start, shown) = (after(&self.at, &self.raw[..from]), &self.raw[from..to]);
         let next = after(&start, shown);
         let (word, (selector, range)) = if !self.from_end {
@@ -79,26 +79,20 @@ impl Pager {
         } else {
             ("before it", ("bytes", format!("{}:{}", self.first.offset, start.offset)))
         };
-        let place = match start.starts_line && next.starts_line {
-            _ if terse => String::new(),
-            true => format!(" | lines {}-{} of {}", start.line, next.line - 1, Grouped(self.lines)),
-            false => format!(
-                " | bytes {}:{}, from line {} of {}",
-                start.offset,
-                next.offset,
-                start.line,
-                Grouped(self.lines)
-            ),
+        let lines = Grouped(self.lines);
+        let notice =
+            Notice::new().way_on(format!("{word}: {}", self.by.call(&self.id, &[(selector, &range)])));
+        let notice = match start.starts_line && next.starts_line {
+            _ if terse => notice,
+            true => notice.fact(format!("lines {}-{} of {lines}", start.line, next.line - 1)),
+            false => notice
+                .fact(format!("bytes {}:{}, from line {} of {lines}", start.offset, next.offset, start.line)),
         };
-        format!(
-            "{NOTICE_START}{place} | {word}: {}]\n{}",
-            self.by.call(&self.id, &[(selector, &range)]),
-            clean(shown)
-        )
+        Page::part(notice, clean(shown).into_owned())
     }
 
     /// The page with about `steps` steps of text.
-    fn sized(&self, steps: usize, terse: bool) -> String {
+    fn sized(&self, steps: usize, terse: bool) -> Page {
         let (len, most) = (self.raw.len(), steps * STEP);
         if most >= len {
             self.page(0, len, terse)
@@ -128,11 +122,11 @@ impl Draw for Pager {
         if self.at.offset == self.first.offset && self.at.offset + self.raw.len() as u64 == self.end {
             let whole = clean(&self.raw);
             if room.fits(&whole) {
-                return whole.into_owned().into();
+                return Page::whole(whole.into_owned());
             }
         }
-        let terse = !room.scaled(0.6).fits(&self.sized(1, false));
-        let steps = room.most(self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse));
-        Page::part(self.sized(steps.max(1), terse))
+        let terse = !room.scaled(0.6).fits(&self.sized(1, false).to_string());
+        let steps = room.most(self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse).to_string());
+        self.sized(steps.max(1), terse)
     }
 }

@@ -58,7 +58,7 @@ impl Selector {
         match (&self.lines, &self.bytes, self.tail) {
             (None, None, None) => Ok(Span::Lines(1..=u64::MAX)),
             (Some(text), None, None) => {
-                let range = line_range(text).map_err(RecallError::Selector)?;
+                let range = line_range(text)?;
                 if *range.start() > lines.max(1) {
                     Err(past_end("lines", lines))
                 } else {
@@ -92,10 +92,12 @@ fn ends(text: &str, first: u64) -> Option<(u64, u64)> {
 }
 
 /// Reads a range of lines: `10:80`, `10:`, `:80` or `10`. The error says what would do.
-pub fn line_range(text: &str) -> Result<RangeInclusive<u64>, String> {
+pub(crate) fn line_range(text: &str) -> Result<RangeInclusive<u64>, RecallError> {
     match ends(text, 1) {
         Some((from, to)) if (1..=to).contains(&from) => Ok(from..=to),
-        _ => Err("lines takes A:B, counted from 1 and with A at most B, such as 10:80".to_owned()),
+        _ => Err(RecallError::Selector(
+            "lines takes A:B, counted from 1 and with A at most B, such as 10:80".to_owned(),
+        )),
     }
 }
 

@@ -1,14 +1,11 @@
-//! What a tool is: its arguments, its description and its work, each stated once.
+//! A tool as a model is told of it, and which tools an operator allows.
 
 use std::str::FromStr;
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::de::DeserializeOwned;
+use serde::ser::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::error::{ToolError, brief, quoted};
-use super::{Context, Reply};
+use super::error::quoted;
 use crate::Limits;
 
 /// The argument that every tool takes.
@@ -16,15 +13,98 @@ pub(crate) const CAP: &str = "max_output_tokens";
 
 /// A tool as a model is told of it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
 pub struct Definition {
     /// The name to call it by.
-    pub name: &'static str,
+    pub name: String,
     /// What it does, with the limits in force.
     pub description: String,
     /// The JSON Schema of its arguments, in the subset that every provider accepts.
+    #[serde(serialize_with = "in_order")]
     pub schema: Map<String, Value>,
     /// What a call may do.
     pub annotations: Annotations,
+}
+
+impl Definition {
+    /// `schema` is the JSON Schema of an object. Until told otherwise, a host assumes that a call may do anything.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
+        let mut schema = if let Value::Object(schema) = schema { schema } else { Map::new() };
+        schema.entry("type").or_insert("object".into());
+        let annotations =
+            Annotations { read_only: false, destructive: true, idempotent: false, open_world: true };
+        Self { name: name.into(), description: description.into(), schema, annotations }
+    }
+
+    /// Says that a call changes nothing.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self {
+            annotations: Annotations {
+                read_only: true,
+                destructive: false,
+                idempotent: true,
+                ..self.annotations
+            },
+            ..self
+        }
+    }
+
+    /// The schema, to be serialised with its required arguments first and in their order. Models write arguments in
+    /// the order of the schema, and a `Map` may be sorted by name, which would put `new` before `old`.
+    pub fn ordered_schema(&self) -> impl Serialize {
+        Ordered(&self.schema)
+    }
+
+    pub(super) fn has_argument(&self, name: &str) -> bool {
+        self.schema.get("properties").is_some_and(|properties| properties.get(name).is_some())
+    }
+
+    pub(super) fn with_cap(mut self, limits: &Limits) -> Self {
+        let cap = format!(
+            "Cap on the result: default {}, at most {}.",
+            limits.max_output_tokens, limits.token_ceiling
+        );
+        if let Value::Object(properties) = self.schema.entry("properties").or_insert(json!({})) {
+            properties.entry(CAP).or_insert(json!({"type": "integer", "description": cap}));
+        }
+        self
+    }
+}
+
+/// The arguments in `schema`, the required ones first.
+pub(super) fn arguments_in_order(schema: &Map<String, Value>) -> Vec<(&String, &Value)> {
+    let required = schema.get("required").and_then(Value::as_array);
+    let mut arguments: Vec<_> =
+        schema.get("properties").and_then(Value::as_object).into_iter().flatten().collect();
+    arguments.sort_by_key(|(name, _)| {
+        required.and_then(|required| required.iter().position(|own| own == *name)).unwrap_or(usize::MAX)
+    });
+    arguments
+}
+
+struct Ordered<'a>(&'a Map<String, Value>);
+
+impl Serialize for Ordered<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        in_order(self.0, serializer)
+    }
+}
+
+fn in_order<S: Serializer>(schema: &Map<String, Value>, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(serde::Serialize)]
+    #[serde(untagged)]
+    enum Member<'a> {
+        Arguments(#[serde(serialize_with = "as_map")] Vec<(&'a String, &'a Value)>),
+        Other(&'a Value),
+    }
+    fn as_map<S: Serializer>(members: &[(&String, &Value)], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(members.iter().copied())
+    }
+    serializer.collect_map(schema.iter().map(|(key, value)| match key == "properties" && value.is_object() {
+        true => (key, Member::Arguments(arguments_in_order(schema))),
+        false => (key, Member::Other(value)),
+    }))
 }
 
 /// What a call may do, in the terms of MCP's tool annotations.
@@ -52,14 +132,6 @@ pub struct Allow {
 impl Allow {
     /// Every tool.
     pub const ALL: Self = Self { exec: true, write: true };
-
-    pub(crate) fn admits(self, access: Access) -> bool {
-        match access {
-            Access::Read => true,
-            Access::Write => self.write,
-            Access::Exec => self.exec,
-        }
-    }
 }
 
 /// A word that names nothing that can be allowed.
@@ -103,81 +175,4 @@ impl FromStr for Allow {
         let Permissions { tools, secrets } = text.parse()?;
         if secrets { Err(AllowError("`secrets` as a tool".to_owned())) } else { Ok(tools) }
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-    Exec,
-}
-
-/// The arguments of one tool. The doc comments of the fields are what the model reads.
-pub(crate) trait Tool: DeserializeOwned + JsonSchema {
-    const NAME: &str;
-    const ACCESS: Access = Access::Read;
-    const IDEMPOTENT: bool = matches!(Self::ACCESS, Access::Read);
-
-    fn describe(limits: &Limits) -> String;
-
-    fn run(self, context: &Context) -> Result<Reply, ToolError>;
-}
-
-/// A [`Tool`] without its type.
-pub(crate) struct Entry {
-    pub name: &'static str,
-    pub access: Access,
-    pub define: fn(&Limits) -> Definition,
-    pub call: fn(Map<String, Value>, &Context) -> Result<Reply, ToolError>,
-}
-
-impl Entry {
-    pub const fn of<T: Tool>() -> Self {
-        Self {
-            name: T::NAME,
-            access: T::ACCESS,
-            define: define::<T>,
-            call: |arguments, context| parse::<T>(arguments)?.run(context),
-        }
-    }
-}
-
-fn define<T: Tool>(limits: &Limits) -> Definition {
-    let derived = SchemaSettings::default().into_generator().into_root_schema_for::<T>().to_value();
-    let mut properties = Map::new();
-    for (name, property) in derived["properties"].as_object().into_iter().flatten() {
-        // An optional argument is derived as `[type, "null"]`, which some providers refuse.
-        let mut plain = json!({ "type": property["type"].get(0).unwrap_or(&property["type"]) });
-        if let Some(description) = property.get("description") {
-            plain["description"] = description.clone();
-        }
-        properties.insert(name.clone(), plain);
-    }
-    let cap =
-        format!("Cap on the result: default {}, at most {}.", limits.max_output_tokens, limits.token_ceiling);
-    properties.insert(CAP.to_owned(), json!({ "type": "integer", "description": cap }));
-    let mut schema =
-        Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
-    schema.extend(derived.get("required").map(|required| ("required".to_owned(), required.clone())));
-    let annotations = Annotations {
-        read_only: T::ACCESS == Access::Read,
-        destructive: T::ACCESS != Access::Read,
-        idempotent: T::IDEMPOTENT,
-        open_world: T::ACCESS == Access::Exec,
-    };
-    Definition { name: T::NAME, description: T::describe(limits), schema, annotations }
-}
-
-fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, ToolError> {
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        let cause = brief(&error.inner().to_string()).replace("expected u64", "expected a whole number");
-        let field = error.path().to_string();
-        let field = if field == "." || cause.starts_with("unknown") { String::new() } else { field + ": " };
-        ToolError::new(format!("{field}{cause}; correct the arguments and call {} again", T::NAME))
-    })
-}
-
-/// Some models fill every optional argument that they do not want with an empty string.
-pub(crate) fn given(argument: &Option<String>) -> Option<&str> {
-    argument.as_deref().filter(|text| !text.is_empty())
 }

@@ -2,31 +2,44 @@
 
 use std::io;
 
-/// The cause, and what to do instead.
+/// A call cannot be done. The model reads it, so give the cause and what to do instead.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct ToolError(String);
+pub struct ToolError(String);
 
 impl ToolError {
+    /// An error with this message.
     pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
 
-    pub fn cancelled() -> Self {
+    pub(crate) fn cancelled() -> Self {
         Self::new("the call was cancelled")
     }
 
     /// The argument `name` is no pattern that can be used.
-    pub fn pattern(name: &str, text: &str, cause: &str) -> Self {
+    pub(crate) fn pattern(name: &str, text: &str, cause: &str) -> Self {
         Self(format!("{name} {} {cause}", quoted(text)))
     }
 
-    pub fn io(path: &str, error: &io::Error) -> Self {
+    pub(crate) fn io(path: &str, error: &io::Error) -> Self {
         let path = quoted(path);
         Self(match error.kind() {
             io::ErrorKind::NotFound => format!("{path} does not exist; find the right path with list"),
             _ => format!("{path}: {error}"),
         })
+    }
+}
+
+impl From<io::Error> for ToolError {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<crate::RunError> for ToolError {
+    fn from(error: crate::RunError) -> Self {
+        Self(error.to_string())
     }
 }
 

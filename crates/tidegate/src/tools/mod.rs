@@ -17,6 +17,7 @@
 //! # Ok::<(), tidegate::tools::RootError>(())
 //! ```
 
+mod builtin;
 mod definition;
 mod edit;
 mod error;
@@ -25,11 +26,12 @@ mod files;
 mod find;
 mod read;
 mod recall;
-mod source;
 mod threads;
+mod tool;
 mod toolbox;
 
 pub use definition::{Allow, AllowError, Annotations, Definition, Permissions};
+pub use error::ToolError;
 pub use files::{RootError, Roots};
-pub use toolbox::{Answer, Fact, Toolbox};
-use toolbox::{Context, Reply};
+pub use tool::{Context, Delegation, Effect, Fact, Reply, Tool};
+pub use toolbox::{Answer, Toolbox};

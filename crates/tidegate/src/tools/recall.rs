@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::definition::{Tool, given};
 use super::error::{ToolError, brief};
 use super::{Context, Reply};
+use crate::tools::builtin::{Builtin, given};
 use crate::{Limits, Selector, Setting};
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +27,7 @@ pub(super) struct Recall {
     pointer: Option<String>,
 }
 
-impl Tool for Recall {
+impl Builtin for Recall {
     const NAME: &str = "recall";
 
     fn describe(limits: &Limits) -> String {

@@ -1,31 +1,29 @@
 //! The tools that one agent has, called by name.
 
 use std::ffi::{OsStr, OsString};
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::definition::{Access, Allow, CAP, Definition, Entry};
+use super::builtin::{self, Access};
+use super::definition::{Allow, CAP, Definition};
 use super::error::{ToolError, quoted};
 use super::exec::Jobs;
 use super::files::ReadHistory;
-use super::{Roots, edit, exec, find, read, recall, source};
+use super::{Context, Effect, Fact, Reply, Roots, Tool};
 use crate::{
-    Activity, Admit, Bounded, Cancel, Draw, Gate, KEY_VARIABLES, Limits, Pending, RecallBy, Settings, Tokens,
+    Activity, Admit, Bounded, Cancel, Gate, KEY_VARIABLES, Limits, Pending, RecallBy, Settings, Tokens,
 };
 
-const TOOLS: [Entry; 8] = [
-    Entry::of::<read::Read>(),
-    Entry::of::<find::Search>(),
-    Entry::of::<find::List>(),
-    Entry::of::<recall::Recall>(),
-    Entry::of::<exec::Exec>(),
-    Entry::of::<exec::Wait>(),
-    Entry::of::<edit::Edit>(),
-    Entry::of::<edit::Write>(),
-];
+#[derive(Clone)]
+struct Registered {
+    tool: Arc<dyn Tool>,
+    /// What must be allowed for it to be offered.
+    needs: Access,
+    /// It has an argument of its own with the name of ours for the cap.
+    names_cap: bool,
+}
 
 /// The tools that one agent has.
 ///
@@ -33,18 +31,21 @@ const TOOLS: [Entry; 8] = [
 /// the last clone is dropped.
 #[derive(Clone)]
 pub struct Toolbox {
+    tools: Arc<Vec<Registered>>,
     gate: Gate,
     roots: Roots,
     allow: Allow,
     allow_secrets: bool,
     hidden: Arc<Vec<OsString>>,
     tool_limits: Arc<Vec<(String, Limits)>>,
+    settings: Option<Arc<Settings>>,
     jobs: Arc<Jobs>,
     history: Arc<ReadHistory>,
 }
 
 /// What a call gave. Its size is not settled yet, so that a ledger can grant it.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Answer {
     /// The result. Its cap is the default, or what the model asked for within the ceiling.
     pub pending: Pending,
@@ -83,42 +84,6 @@ impl Answer {
     }
 }
 
-/// What a call did. Paths are canonical.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Fact {
-    /// `read` looked at a file.
-    Read {
-        /// The file.
-        path: PathBuf,
-        /// The lines asked for. A cut result shows only the first of them.
-        lines: RangeInclusive<u64>,
-        /// The lines that the file has.
-        total_lines: u64,
-    },
-    /// `edit` or `write` changed a file.
-    Changed {
-        /// The file.
-        path: PathBuf,
-    },
-    /// `exec` started a command.
-    Ran {
-        /// Its shell text.
-        command: String,
-        /// The job that it became, if it still runs.
-        job: Option<String>,
-        /// Its exit code as a shell would give it, if it has ended.
-        exit_code: Option<i32>,
-    },
-    /// `wait` looked at a job.
-    Waited {
-        /// The job.
-        job: String,
-        /// Its exit code as a shell would give it, if it has ended.
-        exit_code: Option<i32>,
-    },
-}
-
 impl Toolbox {
     /// The tools that only read. Their notices name the `recall` tool as the way to get what was cut, and the keys
     /// in the providers' usual variables are struck from their results.
@@ -131,6 +96,10 @@ impl Toolbox {
             allow_secrets: false,
             hidden: Arc::default(),
             tool_limits: Arc::default(),
+            settings: None,
+            tools: Arc::new(
+                builtin::all().map(|(tool, needs)| Registered { tool, needs, names_cap: false }).into(),
+            ),
             jobs: Arc::default(),
             history: Arc::default(),
         }
@@ -139,6 +108,20 @@ impl Toolbox {
     /// Offers the tools that run commands or change files too.
     pub fn allow(self, allow: Allow) -> Self {
         Self { allow, ..self }
+    }
+
+    /// Offers a tool of yours too, whatever is allowed. It replaces any other of its name.
+    pub fn with(self, tool: impl Tool) -> Self {
+        self.with_shared(Arc::new(tool))
+    }
+
+    /// The same, for a tool that several toolboxes share.
+    pub fn with_shared(mut self, tool: Arc<dyn Tool>) -> Self {
+        let names_cap = tool.definition(self.gate.limits()).has_argument(CAP);
+        let tools = Arc::make_mut(&mut self.tools);
+        tools.retain(|other| other.tool.name() != tool.name());
+        tools.push(Registered { tool, needs: Access::Read, names_cap });
+        self
     }
 
     /// Lets the file tools open files of secrets, such as `.env` and private keys, which they otherwise skip.
@@ -162,8 +145,7 @@ impl Toolbox {
 
     /// Holds each tool to the gate's limits with the user's `settings` for that tool on top.
     pub fn settings(self, settings: &Settings) -> Self {
-        let base = self.gate.limits().clone();
-        Self::names().fold(self, |tools, name| tools.limit(name, settings.limits(base.clone(), Some(name))))
+        Self { settings: Some(Arc::new(settings.clone())), ..self }
     }
 
     /// Names another way of recall in notices, for a reader who has a shell instead of these tools.
@@ -171,9 +153,9 @@ impl Toolbox {
         Self { gate: self.gate.recall_by(by), ..self }
     }
 
-    /// The names of all tools, allowed or not.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        TOOLS.iter().map(|tool| tool.name)
+    /// The names of all its tools, allowed or not.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|registered| registered.tool.name())
     }
 
     /// The gate that the tools answer through.
@@ -188,23 +170,33 @@ impl Toolbox {
 
     /// The tools on offer, always in the same order and words, which keeps a provider's prompt cache warm.
     pub fn definitions(&self) -> Vec<Definition> {
-        self.offered().map(|tool| (tool.define)(self.limits(tool.name))).collect()
+        let define = |Registered { tool, .. }: &Registered| {
+            let limits = self.limits(tool.name());
+            tool.definition(&limits).with_cap(&limits)
+        };
+        self.offered().map(define).collect()
     }
 
     /// Whether a tool of this name is on offer.
     pub fn offers(&self, name: &str) -> bool {
-        self.offered().any(|tool| tool.name == name)
+        self.tool(name).is_ok()
+    }
+
+    /// What a call would do, as its tool says before it runs.
+    pub fn effect(&self, name: &str, arguments: &Value) -> Effect {
+        self.tool(name).map_or(Effect::Other, |registered| registered.tool.effect(arguments))
     }
 
     /// The canonical file that this call would change, so that it can be claimed first. Commands have none.
+    /// [`Toolbox::effect`] gives all, for a tool that changes several.
     pub fn writes(&self, name: &str, arguments: &Value) -> Option<PathBuf> {
-        self.offered().find(|tool| tool.name == name && tool.access == Access::Write)?;
-        self.roots.resolve(arguments.get("path")?.as_str()?)
+        let Effect::Writes(paths) = self.effect(name, arguments) else { return None };
+        self.roots.resolve(paths.first()?)
     }
 
     /// Runs a tool. Whatever goes wrong is an answer too, which tells the model what to do instead.
     pub fn call(&self, name: &str, arguments: Value, cancel: &Cancel) -> Answer {
-        self.answer(name, split(arguments), cancel)
+        self.answer(name, Ok(arguments), cancel)
     }
 
     /// The same, for arguments that a provider sends as JSON text.
@@ -212,33 +204,40 @@ impl Toolbox {
         let parsed =
             if arguments.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(arguments) };
         let invalid = |error| ToolError::new(format!("the arguments are not valid JSON: {error}"));
-        self.answer(name, parsed.map_err(invalid).and_then(split), cancel)
+        self.answer(name, parsed.map_err(invalid), cancel)
     }
 
-    fn answer(&self, name: &str, request: Result<Request, ToolError>, cancel: &Cancel) -> Answer {
-        let mut limits = self.limits(name).clone();
-        let source = request.as_ref().ok().and_then(|(arguments, _)| source::of(name, arguments));
-        limits.max_output_tokens = limits.granted(request.as_ref().ok().and_then(|(_, asked)| *asked));
-        let gate = &self.gate.with_limits(limits);
+    fn answer(&self, name: &str, arguments: Result<Value, ToolError>, cancel: &Cancel) -> Answer {
+        let request = self.tool(name).and_then(|registered| {
+            let (arguments, asked) = split(arguments?, registered.names_cap)?;
+            Ok((&registered.tool, arguments, asked))
+        });
+        let mut limits = self.limits(name);
+        limits.max_output_tokens = limits.granted(request.as_ref().ok().and_then(|(.., asked)| *asked));
+        let effect = request.as_ref().map_or(Effect::Other, |(tool, arguments, _)| tool.effect(arguments));
         let context = Context {
-            gate,
+            gate: &self.gate.with_limits(limits),
             roots: &self.roots,
+            cancel,
             allow: self.allow,
             allow_secrets: self.allow_secrets,
             history: &self.history,
             hidden: &self.hidden,
             jobs: &self.jobs,
-            cancel,
         };
-        let reply = self.tool(name).and_then(|tool| match cancel.is_cancelled() {
+        // A name that is no tool's is the model's own text.
+        let logged = if request.is_ok() { name } else { "?" };
+        let reply = request.and_then(|(tool, arguments, _)| match cancel.is_cancelled() {
             true => Err(ToolError::cancelled()),
-            false => (tool.call)(request?.0, &context),
+            false => tool.call(arguments, &context),
         });
-        let Reply { pending, is_error, fact } = reply
-            .unwrap_or_else(|error| Reply { is_error: true, ..context.say(format!("error: {error}\n")) });
-        let activity = match fact {
-            Some(Fact::Changed { .. }) => Activity::Changed,
-            _ => source.map_or(Activity::Other, Activity::Read),
+        let Reply { pending, is_error, fact } =
+            reply.unwrap_or_else(|error| context.say(format!("error: {error}\n")).failed());
+        tracing::debug!(tool = logged, is_error, "a tool answered");
+        let activity = match effect {
+            Effect::Writes(_) if !is_error => Activity::Changed,
+            Effect::Reads(source) => Activity::Read(source),
+            _ => Activity::Other,
         };
         Answer { pending, is_error, fact, activity }
     }
@@ -248,22 +247,26 @@ impl Toolbox {
         self.jobs.end();
     }
 
-    fn offered(&self) -> impl Iterator<Item = &'static Entry> {
-        TOOLS.iter().filter(|tool| self.allow.admits(tool.access))
+    fn offered(&self) -> impl Iterator<Item = &Registered> {
+        self.tools.iter().filter(|registered| registered.needs.is_within(self.allow))
     }
 
-    fn tool(&self, name: &str) -> Result<&'static Entry, ToolError> {
-        self.offered().find(|tool| tool.name == name).ok_or_else(|| {
+    fn tool(&self, name: &str) -> Result<&Registered, ToolError> {
+        self.offered().find(|registered| registered.tool.name() == name).ok_or_else(|| {
             let why =
-                if Self::names().any(|known| known == name) { "is not allowed here" } else { "is no tool" };
-            let offered: Vec<_> = self.offered().map(|tool| tool.name).collect();
+                if self.names().any(|known| known == name) { "is not allowed here" } else { "is no tool" };
+            let offered: Vec<_> = self.offered().map(|registered| registered.tool.name()).collect();
             ToolError::new(format!("{} {why}; use one of {}", quoted(name), offered.join(", ")))
         })
     }
 
-    fn limits(&self, tool: &str) -> &Limits {
-        let own = self.tool_limits.iter().rfind(|(name, _)| name == tool);
-        own.map_or(self.gate.limits(), |(_, limits)| limits)
+    /// The limits of one tool.
+    pub fn limits(&self, tool: &str) -> Limits {
+        match (self.tool_limits.iter().rfind(|(name, _)| name == tool), &self.settings) {
+            (Some((_, own)), _) => own.clone(),
+            (None, Some(settings)) => settings.limits(self.gate.limits().clone(), Some(tool)),
+            (None, None) => self.gate.limits().clone(),
+        }
     }
 }
 
@@ -272,66 +275,15 @@ fn hiding_value_of(gate: Gate, variable: impl AsRef<OsStr>) -> Gate {
 }
 
 /// A tool's own arguments, and the cap that the model asked for.
-type Request = (Map<String, Value>, Option<Tokens>);
-
-fn split(arguments: Value) -> Result<Request, ToolError> {
+fn split(arguments: Value, names_cap: bool) -> Result<(Value, Option<Tokens>), ToolError> {
     let mut arguments = match arguments {
         Value::Object(arguments) => arguments,
         Value::Null => Map::new(),
         _ => return Err(ToolError::new("the arguments must be a JSON object")),
     };
-    arguments.retain(|_, value| !value.is_null());
-    // Some providers send every number with a fraction, which JSON Schema counts as an integer if it is zero.
-    for value in arguments.values_mut().filter(|value| value.is_f64()) {
-        if let Some(whole) = value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0) {
-            *value = (whole as u64).into();
-        }
-    }
+    let asked = if names_cap { None } else { arguments.remove(CAP).filter(|asked| !asked.is_null()) };
     let wrong =
         || ToolError::new(format!("{CAP} must be a whole number of tokens; correct it or leave it out"));
-    let asked =
-        arguments.remove(CAP).map(|asked| asked.as_u64().map(Tokens).ok_or_else(wrong)).transpose()?;
-    Ok((arguments, asked))
-}
-
-/// What a tool works with during one call.
-pub(crate) struct Context<'a> {
-    /// Its limits are those of this call.
-    pub gate: &'a Gate,
-    pub roots: &'a Roots,
-    pub allow: Allow,
-    pub allow_secrets: bool,
-    pub history: &'a ReadHistory,
-    pub hidden: &'a [OsString],
-    pub jobs: &'a Jobs,
-    pub cancel: &'a Cancel,
-}
-
-impl Context<'_> {
-    pub fn say(&self, text: impl AsRef<str>) -> Reply {
-        self.gate.capture(text.as_ref()).into()
-    }
-
-    pub fn draw(&self, source: impl Draw + 'static) -> Reply {
-        Pending::drawn(self.gate, source).into()
-    }
-}
-
-/// What a tool that ran gives back.
-pub(crate) struct Reply {
-    pub pending: Pending,
-    pub is_error: bool,
-    pub fact: Option<Fact>,
-}
-
-impl From<Pending> for Reply {
-    fn from(pending: Pending) -> Self {
-        Self { pending, is_error: false, fact: None }
-    }
-}
-
-impl Reply {
-    pub fn with(self, fact: Fact) -> Self {
-        Self { fact: Some(fact), ..self }
-    }
+    let asked = asked.map(|asked| builtin::whole_number(&asked).map(Tokens).ok_or_else(wrong)).transpose()?;
+    Ok((arguments.into(), asked))
 }

@@ -2,6 +2,7 @@
 
 mod processes;
 mod recall;
+mod storage;
 mod store;
 
 use std::time::{Duration, Instant};

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use tidegate::{RecallError, Saved, Selector, State, Store, Tokens};
+use tidegate::{RecallError, SaveState, Saved, Selector, Store, Tokens};
 
 use crate::{Scratch, numbered, scratch};
 
@@ -113,7 +113,7 @@ fn a_growing_output_can_be_recalled_and_survives_a_purge() {
     let tail = store.gate.recall(&id, &Selector::tail(1)).unwrap().bounded();
     assert_eq!(tail.text(), "row 50000\n[tidegate: still running; 50,000 lines so far]\n");
     drop(recorder);
-    assert_eq!(store.gate.store().list(store.gate.limits()).unwrap()[0].state, State::Interrupted);
+    assert_eq!(store.gate.store().list(store.gate.limits()).unwrap()[0].state, SaveState::Interrupted);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_store_that_cannot_be_written_lifts_no_cap() {
 #[test]
 fn format_1_opens_and_a_later_format_is_named() {
     let store = scratch(&[]);
-    let outputs = store.gate.store().subfolder("outputs").unwrap();
+    let outputs = tidegate::Home::at(store.folder.path().join("store")).subfolder("outputs").unwrap();
     let file = |version: u64| {
         [b"tidegate".as_slice(), [version, 1, 4, 2].map(u64::to_le_bytes).as_flattened(), b"a\nb\n"].concat()
     };

@@ -15,8 +15,9 @@ fn what_a_model_is_told() {
 #[test]
 fn only_reading_is_offered_unless_more_is_allowed() {
     let mut project = Project::new();
-    let names =
-        |tools: &Toolbox| tools.definitions().iter().map(|tool| tool.name).collect::<Vec<_>>().join(" ");
+    let names = |tools: &Toolbox| {
+        tools.definitions().iter().map(|tool| tool.name.clone()).collect::<Vec<_>>().join(" ")
+    };
     project.tools = Toolbox::new(project.tools.gate().clone(), project.tools.roots().clone());
     assert_eq!(names(&project.tools), "read search list recall");
     assert!(project.tools.definitions().iter().all(|tool| tool.annotations.read_only));
@@ -62,7 +63,7 @@ fn bad_arguments_get_a_short_error() {
         for name in names.filter(|name| *name != "content") {
             let mut call = base.clone();
             call.insert(name.clone(), huge.clone().into());
-            let error = project.error(tool.name, call.into());
+            let error = project.error(&tool.name, call.into());
             assert!(error.len() < 500, "{} {name:.20}: {error:.600}", tool.name);
         }
     }
@@ -81,7 +82,7 @@ fn promising(limits: &[(&str, &str)], tool: &str, sentence: &str) -> Project {
 #[test]
 fn every_tool_keeps_the_cap_that_it_states() {
     let limits = [("max_output_tokens", "300"), ("token_ceiling", "900")];
-    for tool in Toolbox::names() {
+    for tool in Project::new().tools.names() {
         promising(&limits, tool, "default 300, at most 900.");
     }
     let mut project = Project::with(&limits);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, ensure};
 use tidegate::tools::{Permissions, Roots};
-use tidegate::{Cancel, Gate, Limits};
+use tidegate::{Cancel, Gate, Home, Limits};
 use tidegate_agent::{Api, LogFile, Model, Outcome, Status, Summary};
 
 use crate::context::Context;
@@ -71,7 +71,7 @@ impl Agent {
 
         let log = match &self.log {
             Some(path) => Some(LogFile::create(path).context(format!("cannot write {}", path.display()))?),
-            None => LogFile::in_store(&gate).inspect_err(unlogged).ok(),
+            None => LogFile::in_home(&Home::default(), gate.limits()).inspect_err(unlogged).ok(),
         };
         let log_path = log.as_ref().map(|log| log.path().display().to_string());
         let summary = Arc::new(Mutex::new(Summary::default()));
@@ -91,13 +91,11 @@ impl Agent {
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let mut outcome = runtime.block_on(agent.run_until(&self.task, until_signal))?;
+        let outcome = runtime.block_on(agent.run_until(&self.task, until_signal))?;
         // A name lookup that was abandoned may still hold a thread.
         runtime.shutdown_background();
         let tree = if screen.watched() { view::tree(&so_far()) } else { String::new() };
         drop(screen);
-        // Its reader may be another agent.
-        outcome.report = gate.cap(&outcome.report).into_text();
 
         if self.json {
             output::print_json(&Printed { outcome: &outcome, log: log_path })?;
@@ -115,7 +113,7 @@ impl Agent {
             Status::Completed => 0,
             Status::Timeout => 124,
             Status::Cancelled => 130,
-            Status::BudgetExhausted | Status::StepLimit | Status::Failed => 1,
+            _ => 1,
         })
     }
 }

@@ -1,5 +1,7 @@
 //! A JSON reader that is pushed text in pieces, checks it against RFC 8259, and holds almost none of it.
 
+use crate::json::escaped_char;
+
 /// Deeper nesting is not taken for JSON.
 pub(super) const MOST_DEPTH: usize = 128;
 const LONGEST_NUMBER: usize = 1024;
@@ -46,9 +48,8 @@ pub(super) struct Lexer {
     /// The closing bracket of each open container.
     open: Vec<u8>,
     in_key: bool,
-    /// The start of a scalar or of `\u` digits, where a piece ended inside them.
+    /// The start of a scalar, where a piece ended inside it, or `\u` escapes that are not passed on yet.
     partial: String,
-    high_surrogate: Option<u16>,
     read: u64,
 }
 
@@ -92,7 +93,7 @@ impl Lexer {
             state = match (state, byte) {
                 (State::Broken, _) => break,
                 (State::InText, b'"') => {
-                    self.code_unit(None, handler);
+                    self.pass_escapes(0, handler);
                     if self.in_key {
                         State::Colon
                     } else {
@@ -105,7 +106,7 @@ impl Lexer {
                 (State::InText, _) => {
                     let plain = bytes[at..].iter().position(|&b| b < 0x20 || b == b'"' || b == b'\\');
                     let (from, to) = (at - 1, plain.map_or(bytes.len(), |len| at + len));
-                    self.code_unit(None, handler);
+                    self.pass_escapes(0, handler);
                     handler.text(&text[from..to]);
                     at = to;
                     State::InText
@@ -183,42 +184,41 @@ impl Lexer {
     }
 
     fn escape(&mut self, state: State, byte: u8, handler: &mut impl Handler) -> State {
-        let unit = match (state, byte) {
-            (State::InEscape, b'u') => return State::InHex,
-            (State::InEscape, b'"' | b'\\' | b'/') => byte.into(),
-            (State::InEscape, b'n') => 0x0a,
-            (State::InEscape, b't') => 0x09,
-            (State::InEscape, b'r') => 0x0d,
+        const ESCAPE: usize = r"\u0000".len();
+        let plain = match (state, byte) {
+            (State::InEscape, b'u') => {
+                self.partial.push_str(r"\u");
+                return State::InHex;
+            }
+            (State::InEscape, b'"' | b'\\' | b'/') => byte,
+            (State::InEscape, b'n') => b'\n',
+            (State::InEscape, b't') => b'\t',
+            (State::InEscape, b'r') => b'\r',
             (State::InEscape, b'b') => 0x08,
             (State::InEscape, b'f') => 0x0c,
             (State::InHex, _) if byte.is_ascii_hexdigit() => {
                 self.partial.push(byte.into());
-                if self.partial.len() < 4 {
+                if !self.partial.len().is_multiple_of(ESCAPE) {
                     return State::InHex;
                 }
-                let unit = u16::from_str_radix(&self.partial, 16).unwrap_or(0xfffd);
-                self.partial.clear();
-                unit
+                // The last escape waits, since the next may be its other half.
+                self.pass_escapes(ESCAPE, handler);
+                return State::InText;
             }
             _ => return State::Broken,
         };
-        self.code_unit(Some(unit), handler);
+        self.pass_escapes(0, handler);
+        handler.text(char::from(plain).encode_utf8(&mut [0; 4]));
         State::InText
     }
 
-    /// Passes on an escaped UTF-16 unit, or with `None` a waiting one. A lone surrogate becomes `�`, since
-    /// providers reject a request that holds one.
+    /// Passes on the characters of the `\u` escapes that are held, until at most `keep` bytes are.
     #[inline]
-    fn code_unit(&mut self, unit: Option<u16>, handler: &mut impl Handler) {
-        if unit.is_none() && self.high_surrogate.is_none() {
-            return;
-        }
-        let waiting = self.high_surrogate.take();
-        self.high_surrogate = unit.filter(|unit| (0xd800..0xdc00).contains(unit));
-        for decoded in
-            char::decode_utf16(waiting.into_iter().chain(unit.filter(|_| self.high_surrogate.is_none())))
-        {
-            handler.text(decoded.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut [0; 4]));
+    fn pass_escapes(&mut self, keep: usize, handler: &mut impl Handler) {
+        while self.partial.len() > keep {
+            let c = escaped_char(&self.partial).and_then(Result::ok).unwrap_or(char::REPLACEMENT_CHARACTER);
+            handler.text(c.encode_utf8(&mut [0; 4]));
+            self.partial.drain(..6 * c.len_utf16());
         }
     }
 }

@@ -4,9 +4,9 @@ mod lexer;
 mod pointer;
 mod tree;
 
-use crate::MARKER_START;
-use crate::capture::Reach;
-use crate::render::{Body, Room};
+use crate::Marker;
+use crate::capture::Capacity;
+use crate::render::{Room, Selection};
 use lexer::{Handler, Kind, Lexer};
 pub use pointer::{Pointer, PointerError};
 use tree::{Detail, Node, SHORT_ARRAY, SMALL};
@@ -75,7 +75,7 @@ impl Handler for Builder {
             }
         }
         if key.len() > SMALL {
-            key = format!("{MARKER_START}a long key, starting:] {}", &key[..key.floor_char_boundary(64)]);
+            key = format!("{} {}", Marker("a long key, starting:"), &key[..key.floor_char_boundary(64)]);
         }
         self.open.push(Node {
             kind,
@@ -121,8 +121,8 @@ impl Handler for Builder {
 }
 
 impl Json {
-    pub(super) fn new(reach: Reach) -> Self {
-        let (detail, most) = (Detail::within(reach.bytes), (reach.bytes / 2 * 3).max(64 << 10));
+    pub(super) fn new(capacity: Capacity) -> Self {
+        let (detail, most) = (Detail::within(capacity.bytes), (capacity.bytes / 2 * 3).max(64 << 10));
         let builder =
             Builder { open: Vec::new(), root: None, skipping: 0, key: None, detail, most, added: 0 };
         Self { lexer: Lexer::default(), builder }
@@ -152,7 +152,7 @@ pub(super) struct Document {
 }
 
 impl Document {
-    pub(super) fn draw(&self, room: &Room) -> Body {
+    pub(super) fn draw(&self, room: &Room) -> Selection {
         // Compact JSON that is longer than this does not fit under any tokenizer that we know.
         let most = room.bytes.as_usize().min(room.tokens.as_usize().saturating_mul(12));
         let written = |detail: Detail| {
@@ -162,12 +162,12 @@ impl Document {
         };
         let fits =
             |detail: Detail| Some(written(detail)).is_some_and(|out| out.len() <= most && room.fits(&out));
-        let offer = vec![("pointer", "/KEY/INDEX".to_owned()), ("grep", "RE".to_owned())];
-        Body {
-            text: written(self.held.fullest(24, fits)),
+        let selectors = vec![("pointer", "/KEY/INDEX".to_owned()), ("grep", "RE".to_owned())];
+        Selection {
+            body: written(self.held.fullest(24, fits)).into(),
             lines: None,
             remarks: vec!["JSON, shrunk".to_owned()],
-            offer,
+            selectors,
         }
     }
 }

@@ -6,6 +6,7 @@ use super::lexer::{Handler, Kind, Lexer, MOST_DEPTH};
 
 /// Why a pointer names nothing.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum PointerError {
     /// It is not written as RFC 6901 has it.
     #[error("a pointer is empty or starts with /, as in /rows/0")]

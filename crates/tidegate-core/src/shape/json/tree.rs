@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::lexer::{Kind, MOST_DEPTH};
-use crate::MARKER_START;
+use crate::Marker;
 use crate::render::largest;
 
 /// A field is small if its value takes at most this many bytes; a string this long is kept whole if it can be.
@@ -173,9 +173,8 @@ impl Node {
             );
             let _ = write!(
                 out,
-                "{comma}{key}\"{MARKER_START}{} of {} {unit} omitted]\"",
-                self.total - written,
-                self.total
+                "{comma}{key}\"{}\"",
+                Marker(format_args!("{} of {} {unit} omitted", self.total - written, self.total))
             );
         }
         out.push(close);
@@ -187,10 +186,14 @@ impl Node {
         let blob = || is_blob(&self.text);
         match start.chars().count() as u64 == self.total {
             true if start.len() <= SMALL || !blob() => quote(out, start),
-            _ if blob() => {
-                quote(out, &format!("{MARKER_START}{} characters of base64 or the like omitted]", self.total))
-            }
-            _ => quote(out, &format!("{MARKER_START}{} characters, starting:] {start}", self.total)),
+            _ if blob() => quote(
+                out,
+                &Marker(format_args!("{} characters of base64 or the like omitted", self.total)).to_string(),
+            ),
+            _ => quote(
+                out,
+                &format!("{} {start}", Marker(format_args!("{} characters, starting:", self.total))),
+            ),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io::{BufWriter, Write};
 use std::rc::Rc;
 
-use tidegate::{Gate, MARKER_START, NOTICE_START, Pending, Room};
+use tidegate::{Gate, Marker, Notice, Pending, Room};
 
 use super::media::{Allowance, Refused};
 use super::source::Source;
-use super::{Losses, left_by, less_tokens};
+use super::{Losses, Shown, left_by, less_tokens};
 use crate::proxy::json::{Json, Object, quote, unquote};
 
 /// Blocks are cut one by one only if so few need it. Each costs a notice and a save.
@@ -99,7 +99,8 @@ impl<'a> Block<'a> {
         match &self.body {
             Body::Media => media.push(self),
             Body::Text(source, _) => {
-                self.uri().inspect(|uri| write_line(lines, &format!("{MARKER_START}resource {uri}]")));
+                self.uri()
+                    .inspect(|uri| write_line(lines, &Marker(format_args!("resource {uri}")).to_string()));
                 write_line(lines, &source.text);
             }
             _ => write_line(lines, &self.json.written()),
@@ -238,7 +239,7 @@ impl<'a> Blocks<'a> {
     /// Small blocks stay whole, and large ones share the rest.
     pub fn draw(&self, room: &Room, losses: &mut Losses) -> Drawn<'_> {
         let mut drawn: Vec<_> =
-            self.blocks.iter().map(|block| (block.json.clone(), Cow::Borrowed(""))).collect();
+            self.blocks.iter().map(|block| (block.json.clone(), Shown::default())).collect();
         let mut order: Vec<_> =
             (0..self.len()).filter(|&at| !matches!(self.blocks[at].body, Body::Media)).collect();
         order.sort_by_key(|&at| self.blocks[at].len());
@@ -247,24 +248,24 @@ impl<'a> Blocks<'a> {
         for (served, &at) in order.iter().enumerate() {
             let share = if all_fit { room.clone() } else { room.scaled(1.0 / (order.len() - served) as f64) };
             let block = &self.blocks[at];
-            let text = match &block.body {
+            let shown = match &block.body {
                 Body::Text(source, _) | Body::Other(source) => source.draw(&share, losses),
-                Body::Blob(data, _) if share.fits(data) => Cow::Borrowed(*data),
+                Body::Blob(data, _) if share.fits(data) => Shown::whole(data),
                 Body::Blob(_, refused) | Body::Refused(refused) => {
-                    refused.reference(self.gate, &share, losses).into()
+                    refused.reference(self.gate, &share, losses)
                 }
                 Body::Media => continue,
             };
-            room = room.less(&text);
-            match &text {
+            room = room.less(&shown.text);
+            match &shown.text {
                 Cow::Borrowed(_) if self.kind != Kind::Message => (),
-                _ => drawn[at].0 = Json::Written(block.holding(self.kind, &text)),
+                _ => drawn[at].0 = Json::Written(block.holding(self.kind, &shown.text)),
             }
-            drawn[at].1 = text;
+            drawn[at].1 = shown;
         }
         if let Some((joined, uri)) = &self.joined {
-            let text = losses.record(joined.render_within(&room));
-            drawn.insert(0, (Json::Written(plain(self.kind, *uri, &text)), text.into()));
+            let shown = losses.record(joined.render_within(&room));
+            drawn.insert(0, (Json::Written(plain(self.kind, *uri, &shown.text)), shown));
         }
         let first_is_text = self.joined.is_some()
             || self
@@ -278,22 +279,22 @@ impl<'a> Blocks<'a> {
 /// Blocks at some size: the JSON of each, and the text that it costs.
 pub(super) struct Drawn<'a> {
     kind: Kind,
-    blocks: Vec<(Json<'a>, Cow<'a, str>)>,
+    blocks: Vec<(Json<'a>, Shown<'a>)>,
     first_is_text: bool,
 }
 
 impl Drawn<'_> {
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.blocks.iter().map(|(_, text)| &**text)
+        self.blocks.iter().map(|(_, shown)| &*shown.text)
     }
 
     /// Makes the result start with a notice. A resource's contents each stand alone, and have their own.
-    pub fn lead_with(&mut self, notice: &str) {
+    pub fn lead_with(&mut self, notice: &Notice) {
         let has_one =
-            self.first_is_text && self.texts().next().is_some_and(|text| text.starts_with(NOTICE_START));
+            self.first_is_text && self.blocks.first().is_some_and(|(_, shown)| shown.body_start > 0);
         if !has_one && self.kind != Kind::Resource {
-            let line = format!("{notice}\n");
-            self.blocks.insert(0, (Json::Written(plain(self.kind, None, &line)), line.into()));
+            let shown = Shown::of_notice(notice);
+            self.blocks.insert(0, (Json::Written(plain(self.kind, None, &shown.text)), shown));
         }
     }
 

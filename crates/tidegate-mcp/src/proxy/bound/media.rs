@@ -5,9 +5,9 @@ use std::cell::OnceCell;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
-use tidegate::{Bytes, Cut, Gate, Grouped, Limits, NOTICE_START, Room, Stream, count_newlines};
+use tidegate::{Bytes, Cut, Gate, Grouped, Limits, Notice, Room, Stream, count_newlines};
 
-use super::Losses;
+use super::{Losses, Shown};
 use crate::proxy::json::unquote;
 
 /// The media that one result may still hold.
@@ -67,7 +67,7 @@ impl<'a> Refused<'a> {
         Self { json, mime, why, saved: OnceCell::new() }
     }
 
-    pub fn reference(&self, gate: &Gate, room: &Room, losses: &mut Losses) -> String {
+    pub fn reference(&self, gate: &Gate, room: &Room, losses: &mut Losses) -> Shown<'static> {
         let cut = self.saved.get_or_init(|| {
             let bytes = decode(self.json);
             let total_lines =
@@ -83,20 +83,13 @@ impl<'a> Refused<'a> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "/+-.".contains(c);
         let mime = Some(&*self.mime).filter(|mime| (1..80).contains(&mime.len()) && mime.chars().all(plain));
         let what = format!("{} of {} bytes not shown", mime.unwrap_or("data"), Grouped(cut.total_bytes.0));
-        let partly = if cut.saved.extent() == "partial" { "only partly saved | " } else { "" };
-        let (place, bare) = match cut.saved.id() {
-            Some(id) => (gate.recalls_by().call(id, &[("bytes", "A:B")]), format!("recall {id}")),
-            None => {
-                ("nothing was saved, so it cannot be recalled".to_owned(), "nothing was saved".to_owned())
-            }
-        };
-        let full = format!("{NOTICE_START} | {what}: {} | {partly}{place}]\n", self.why);
-        let text = if room.fits(&full) {
-            full
-        } else {
-            room.clip(&format!("{NOTICE_START} | {partly}{bare}]\n")).to_owned()
-        };
-        losses.add(&text, std::slice::from_ref(cut));
-        text
+        let full = Notice::new().fact(format!("{what}: {}", self.why)).recall(
+            &cut.saved,
+            gate.recalls_by(),
+            &[("bytes", "A:B")],
+        );
+        let notice = if room.fits(&full.line()) { full } else { full.shortest() };
+        losses.add(Some(&notice), std::slice::from_ref(cut));
+        Shown::of_notice(&notice)
     }
 }

@@ -11,7 +11,7 @@ mod value;
 
 use std::borrow::Cow;
 
-use tidegate::{Bounded, Bytes, Cut, Gate, NOTICE_START, Room, Tokens};
+use tidegate::{Bounded, Bytes, Cut, Gate, Notice, Room, Tokens};
 
 use super::json::{Json, Object, list, quote, scrub};
 use blocks::{Blocks, Kind};
@@ -91,15 +91,14 @@ struct Fitted {
 /// What one attempt at drawing a result has cut.
 #[derive(Default)]
 struct Losses {
-    notice: Option<String>,
+    /// That of the first part that was cut.
+    notice: Option<Notice>,
     cuts: Vec<Cut>,
 }
 
 impl Losses {
-    fn add(&mut self, text: &str, cuts: &[Cut]) {
-        if self.notice.is_none() && text.starts_with(NOTICE_START) {
-            self.notice = text.lines().next().map(str::to_owned);
-        }
+    fn add(&mut self, notice: Option<&Notice>, cuts: &[Cut]) {
+        self.notice = self.notice.take().or(notice.cloned());
         for cut in cuts {
             if !self.cuts.contains(cut) {
                 self.cuts.push(cut.clone());
@@ -107,11 +106,27 @@ impl Losses {
         }
     }
 
-    fn record(&mut self, bounded: Bounded) -> String {
-        if bounded.truncated() {
-            self.add(bounded.text(), bounded.cuts());
-        }
-        bounded.into_text()
+    fn record<'a>(&mut self, bounded: Bounded) -> Shown<'a> {
+        self.add(bounded.notice(), bounded.cuts());
+        Shown { body_start: bounded.text().len() - bounded.body().len(), text: bounded.into_text().into() }
+    }
+}
+
+/// A text at some size.
+#[derive(Default)]
+struct Shown<'a> {
+    text: Cow<'a, str>,
+    /// Where its notice ends, or 0 if it has none.
+    body_start: usize,
+}
+
+impl<'a> Shown<'a> {
+    fn whole(text: &'a str) -> Self {
+        Self { text: text.into(), body_start: 0 }
+    }
+
+    fn of_notice(notice: &Notice) -> Self {
+        Self { body_start: notice.line().len(), text: notice.line().into() }
     }
 }
 
@@ -147,29 +162,29 @@ fn fit(gate: &Gate, kind: Kind, blocks: &[Json], value: Option<&str>) -> Option<
 
     // With more than one part, a notice may have to be repeated.
     let repeated = if value.is_some() || blocks.len() > 1 { NOTICE_SIZE } else { 0 };
-    let mut room = if cap.tokens.0 < 2 * repeated { cap.scaled(0.95) } else { less_tokens(&cap, repeated) };
+    let room = less_tokens(&cap, if cap.tokens.0 < 2 * repeated { 0 } else { repeated });
     let half = |room: &Room| room.scaled(if value.is_some() { 0.5 } else { 1.0 });
     // The value takes what the blocks leave of their half; a small value leaves the blocks the rest.
     let for_blocks = |room: &Room| {
         whole_value.filter(|value| half(room).fits(value)).map_or(half(room), |value| room.less(value))
     };
     blocks.join_if_crowded(&for_blocks(&room));
-    loop {
+    let draw = |room: &Room| {
         let mut losses = Losses::default();
-        let mut drawn = blocks.draw(&for_blocks(&room), &mut losses);
-        let rest = || left_by(&room, drawn.texts()).unwrap_or(half(&room));
+        let mut drawn = blocks.draw(&for_blocks(room), &mut losses);
+        let rest = || left_by(room, drawn.texts()).unwrap_or(half(room));
         let value = value.as_ref().map(|value| value.draw(&rest(), &mut losses));
         losses.notice.iter().for_each(|notice| drawn.lead_with(notice));
-
-        // An empty room draws next to nothing, which is within the smallest cap.
-        if left_by(&cap, drawn.texts().chain(value.as_deref())).is_some() || room.tokens.0 == 0 {
-            let clean = |json: String| if let Cow::Owned(clean) = scrub(&json) { clean } else { json };
-            let blocks = drawn.into_json().into_iter();
-            // An error's message is text, which is clean once it is quoted again.
-            let blocks = blocks
-                .map(|block| if kind == Kind::Message { block.replace('\0', "␀") } else { clean(block) });
-            return Some(Fitted { blocks: blocks.collect(), value: value.map(clean), cuts: losses.cuts });
-        }
-        room = room.scaled(0.88);
-    }
+        let excess = cap.excess(drawn.texts().chain(value.as_deref()));
+        ((drawn, value, losses.cuts), excess)
+    };
+    // An empty room draws next to nothing, which is within the smallest cap.
+    let (drawn, value, cuts) = room.shrink_to_fit(draw).unwrap_or_else(|| draw(&room.scaled(0.0)).0);
+    let clean = |json: String| if let Cow::Owned(clean) = scrub(&json) { clean } else { json };
+    // An error's message is text, which is quoted again.
+    let blocks = drawn
+        .into_json()
+        .into_iter()
+        .map(|block| if kind == Kind::Message { block.replace('\0', "␀") } else { clean(block) });
+    Some(Fitted { blocks: blocks.collect(), value: value.map(clean), cuts })
 }

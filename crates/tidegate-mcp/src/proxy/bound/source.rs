@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use tidegate::{Gate, Pending, Room};
 
-use super::Losses;
+use super::{Losses, Shown};
 
 pub(super) struct Source<'a> {
     pub text: Cow<'a, str>,
@@ -28,10 +28,10 @@ impl<'a> Source<'a> {
     }
 
     /// The text if it fits, else the cutter's rendering of it. It is captured and saved only once.
-    pub fn draw(&self, room: &Room, losses: &mut Losses) -> Cow<'_, str> {
-        self.whole().filter(|text| room.fits(text)).map(Cow::Borrowed).unwrap_or_else(|| {
+    pub fn draw(&self, room: &Room, losses: &mut Losses) -> Shown<'_> {
+        self.whole().filter(|text| room.fits(text)).map(Shown::whole).unwrap_or_else(|| {
             let captured = self.captured.get_or_init(|| self.gate.capture(&*self.text));
-            losses.record(captured.render_within(room)).into()
+            losses.record(captured.render_within(room))
         })
     }
 }

@@ -5,15 +5,17 @@ use std::rc::Rc;
 
 use tidegate::{Gate, Room};
 
-use super::Losses;
 use super::blocks::Blocks;
 use super::source::Source;
+use super::{Losses, Shown};
 use crate::proxy::json::{Object, compact, quote};
 
 /// The member that holds the notice.
 const NOTICE: &str = "tidegate";
 /// What may stand before the copy of the text in a value that only wraps it.
 const LONGEST_WRAPPER: usize = 64;
+/// Escapes make a log about a sixth dearer inside JSON.
+const UNESCAPED_SHARE: f64 = 0.85;
 
 pub(super) struct Value<'a> {
     json: Rc<Source<'a>>,
@@ -63,29 +65,23 @@ impl<'a> Value<'a> {
     /// The value in about `room`, with a notice if it or anything before it was cut.
     pub fn draw(&self, room: &Room, losses: &mut Losses) -> String {
         let mut own = Losses::default();
-        let text = match &self.wraps {
+        let shown = match &self.wraps {
             Some((start, text)) if !self.whole().is_some_and(|json| room.fits(json)) => {
-                // Escapes make a text dearer inside JSON.
-                let text = text.draw(&room.scaled(0.85), &mut own);
-                losses.add(&text, &own.cuts);
+                let text = text.draw(&room.scaled(UNESCAPED_SHARE), &mut own).text;
                 let wrapped = format!("{start}{}}}", quote(&text));
-                if own.notice.take().is_some() {
+                if own.notice.is_some() {
+                    losses.add(own.notice.as_ref(), &own.cuts);
                     return wrapped;
                 }
-                wrapped.into()
+                Shown { text: wrapped.into(), body_start: 0 }
             }
             _ => self.json.draw(room, &mut own),
         };
-        let body = match &own.notice {
-            Some(notice) => {
-                losses.add(notice, &own.cuts);
-                text[notice.len()..].trim()
-            }
-            None => &text,
-        };
+        losses.add(own.notice.as_ref(), &own.cuts);
+        let body = shown.text[shown.body_start..].trim();
         let Some(notice) = own.notice.as_ref().or(losses.notice.as_ref()) else { return as_json(body) };
         let object = Object::parse(body).unwrap_or_else(|| Object::of([("value", as_json(body))]));
-        compact(&object.led_by(NOTICE, quote(notice)).to_string())
+        compact(&object.led_by(NOTICE, quote(&notice.to_string())).to_string())
     }
 }
 

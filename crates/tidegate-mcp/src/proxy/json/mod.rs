@@ -1,7 +1,6 @@
 //! JSON that is opened only as far as needed, so that what we do not touch keeps its bytes and costs no memory.
 
 mod message;
-mod text;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,7 +10,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 pub(super) use message::{Id, Message};
-pub(super) use text::{compact, quote, scrub, unquote};
+pub(super) use tidegate_core::json::{compact, quote, scrub, unquote};
 
 /// The blocks of a result that are opened along with it. More could take more memory than their text.
 const OPENED_BLOCKS: usize = 64;

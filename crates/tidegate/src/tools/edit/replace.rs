@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::guard::{Change, LINE_NUMBERS, numbered};
 use super::lines;
 use super::original::{self, Original};
-use crate::tools::definition::{Access, Tool};
+use crate::tools::builtin::{Access, Builtin};
 use crate::tools::error::{ToolError, quoted};
 use crate::tools::files::display::PICTURES;
 use crate::tools::files::lookalike::{difference, skeleton};
@@ -31,7 +31,7 @@ pub(crate) struct Edit {
     replace_all: Option<bool>,
 }
 
-impl Tool for Edit {
+impl Builtin for Edit {
     const NAME: &str = "edit";
     const ACCESS: Access = Access::Write;
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::guard::Change;
 use super::lines;
 use super::original::{self, Original};
-use crate::tools::definition::{Access, Tool};
+use crate::tools::builtin::{Access, Builtin};
 use crate::tools::error::{ToolError, quoted};
 use crate::tools::files::display::PICTURES;
 use crate::tools::{Context, Fact, Reply};
@@ -22,7 +22,7 @@ pub(crate) struct Write {
     content: String,
 }
 
-impl Tool for Write {
+impl Builtin for Write {
     const NAME: &str = "write";
     const ACCESS: Access = Access::Write;
     const IDEMPOTENT: bool = true;

@@ -101,13 +101,13 @@ pub(crate) struct Job {
     /// Output is captured before the call that will take it has named its cap, so this gate has the largest.
     gate: Gate,
     stop: Cancel,
-    state: Mutex<State>,
+    state: Mutex<Progress>,
     changed: Condvar,
     keyboard: OnceLock<Keyboard>,
     started: Instant,
 }
 
-struct State {
+struct Progress {
     /// What no call has taken yet.
     transcript: Transcript,
     /// Of each stream, the start of a character or an escape sequence whose end has not come.
@@ -143,7 +143,7 @@ impl Job {
     fn new(gate: &Gate) -> Self {
         let limits = gate.limits();
         let max_output_tokens = limits.max_output_tokens.max(limits.token_ceiling);
-        let state = State {
+        let state = Progress {
             transcript: Transcript::new(gate),
             unfinished: Default::default(),
             recent: Default::default(),
@@ -206,7 +206,7 @@ impl Job {
         seen()
     }
 
-    fn nap<'a>(&self, state: MutexGuard<'a, State>, most: Duration) -> MutexGuard<'a, State> {
+    fn nap<'a>(&self, state: MutexGuard<'a, Progress>, most: Duration) -> MutexGuard<'a, Progress> {
         self.changed.wait_timeout(state, most).unwrap_or_else(PoisonError::into_inner).0
     }
 

@@ -10,13 +10,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::tools::definition::{Access, Tool, given};
+use crate::tools::builtin::{Access, Builtin, given};
 use crate::tools::error::{ToolError, quoted};
-use crate::tools::{Context, Fact, Reply};
+use crate::tools::{Context, Effect, Fact, Reply};
 use crate::{Command, Limits, Reason, Setting, Stdin, pattern};
 pub(crate) use jobs::Jobs;
 use jobs::{Job, News};
 
+/// Commands that page through a file as `read` does.
+const PAGERS: [&str; 5] = ["cat ", "head ", "tail ", "nl ", "sed -n "];
 /// By then the guard runs that ends a command if we are killed, so no job is announced without one.
 const LEAST_YIELD: Duration = Duration::from_millis(100);
 
@@ -33,7 +35,7 @@ pub(crate) struct Exec {
     yield_time_ms: Option<u64>,
 }
 
-impl Tool for Exec {
+impl Builtin for Exec {
     const NAME: &str = "exec";
     const ACCESS: Access = Access::Exec;
 
@@ -51,6 +53,15 @@ impl Tool for Exec {
             limits.max_jobs,
             limits.max_command_bytes,
         )
+    }
+
+    fn effect(arguments: &Value) -> Effect {
+        let command =
+            arguments["cmd"].as_str().filter(|command| PAGERS.iter().any(|pager| command.starts_with(pager)));
+        let is_range = |word: &&str| word.chars().all(|c| c.is_ascii_digit() || "'\",+-p".contains(c));
+        command.map_or(Effect::Other, |command| {
+            Effect::Reads(command.split(' ').filter(|word| !is_range(word)).collect())
+        })
     }
 
     fn run(self, context: &Context) -> Result<Reply, ToolError> {
@@ -97,7 +108,7 @@ pub(crate) struct Wait {
     kill: Option<bool>,
 }
 
-impl Tool for Wait {
+impl Builtin for Wait {
     const NAME: &str = "wait";
     const ACCESS: Access = Access::Exec;
 

@@ -8,7 +8,6 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::skipped::{NAMED, Reason, Skipped};
-use crate::store::OUTPUTS;
 use crate::tools::Context;
 use crate::tools::error::{ToolError, brief, quoted};
 use crate::tools::files::Place;
@@ -31,7 +30,6 @@ pub(super) struct Filter {
     asked: Option<PathBuf>,
     /// An agent may recall only what it was shown, so no walk gives away the ids of saved outputs.
     stores: Vec<PathBuf>,
-    outputs: Vec<PathBuf>,
 }
 
 impl Filter {
@@ -45,15 +43,22 @@ impl Filter {
         let rules = |folder: &Path| {
             [".rgignore", ".ignore", ".gitignore"].map(|name| Gitignore::new(folder.join(name)).0)
         };
-        let stores: Vec<_> =
-            context.gate.store().roots().filter_map(|root| root.canonicalize().ok()).collect();
+        let stores: Vec<_> = context
+            .gate
+            .store()
+            .storage()
+            .folders()
+            .into_iter()
+            .filter_map(|root| root.canonicalize().ok())
+            .collect();
         Ok(Self {
             start: start.clone(),
             in_repository,
             above: above.flat_map(rules).collect(),
-            globs: glob.map(|glob| Ok([globs(glob, &start.real)?, globs(glob, base)?])).transpose()?,
+            globs: glob
+                .map(|glob| Ok::<_, ToolError>([globs(glob, &start.real)?, globs(glob, base)?]))
+                .transpose()?,
             asked: Some(base.join(&start.shown)).filter(|asked| *asked != start.real),
-            outputs: stores.iter().map(|store| store.join(OUTPUTS)).collect(),
             stores,
         })
     }
@@ -91,10 +96,11 @@ impl Filter {
     }
 
     fn is_internal(&self, path: &Path) -> bool {
+        let is_id = |path: &Path| path.file_stem().and_then(|name| name.to_str()).is_some_and(crate::is_id);
         let is = |folders: &[PathBuf], path: &Path| folders.iter().any(|folder| folder.as_os_str() == path);
         path.file_name().is_some_and(|own| [".git", ".hg", ".svn", ".jj"].iter().any(|name| own == *name))
             || is(&self.stores, path)
-            || path.parent().is_some_and(|folder| is(&self.outputs, folder))
+            || path.parent().is_some_and(|folder| is(&self.stores, folder) && is_id(path))
     }
 
     /// Names the topmost ignored paths, of which the walker tells nothing.

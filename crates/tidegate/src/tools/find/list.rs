@@ -13,7 +13,7 @@ use super::tree::Files;
 use super::walk::walk;
 use crate::Limits;
 use crate::locking::lock;
-use crate::tools::definition::{Tool, given};
+use crate::tools::builtin::{Builtin, given};
 use crate::tools::error::ToolError;
 use crate::tools::files::display;
 use crate::tools::{Context, Reply};
@@ -28,7 +28,7 @@ pub(crate) struct List {
     glob: Option<String>,
 }
 
-impl Tool for List {
+impl Builtin for List {
     const NAME: &str = "list";
 
     fn describe(_: &Limits) -> String {

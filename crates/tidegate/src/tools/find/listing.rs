@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::spread::Spread;
+use super::spread::{Drawing, Spread};
 use crate::gate::READ_SIZE;
 use crate::tools::Context;
-use crate::{Bytes, Cut, Draw, Gate, Grouped, NOTICE_START, Page, Room, Saved, Stream};
+use crate::{Body, Bytes, Cut, Draw, Gate, Grouped, Notice, Page, Room, Saved, Stream};
 
 pub(crate) struct Listing {
     gate: Gate,
@@ -43,41 +43,46 @@ impl Listing {
         Cut { stream: Stream::Stdout, total_bytes, total_lines, saved }
     }
 
-    /// What the notice says of recall.
-    fn recall(&self, cut: Option<&Cut>) -> String {
+    /// Adds what can be recalled.
+    fn with_recall(&self, notice: Notice, cut: Option<&Cut>) -> Notice {
         const NARROW: &str = "narrow the call to see more";
-        let offer = |id: &str| self.gate.recalls_by().call(id, &[("grep", "RE")]);
         match cut.map(|cut| &cut.saved) {
-            Some(Saved::Whole(id)) => offer(id),
-            Some(Saved::Partial(id)) => format!("only partly saved | {}", offer(id)),
-            Some(Saved::Nothing) => format!("nothing was saved: {NARROW}"),
-            None => format!("too many to save: {NARROW}"),
+            Some(Saved::Nothing) => notice.saved(&Saved::Nothing).way_on(NARROW),
+            Some(saved) => notice.recall(saved, self.gate.recalls_by(), &[("grep", "RE")]),
+            None => notice.way_on(format!("too many to save: {NARROW}")),
         }
+    }
+
+    fn body(&self, drawing: Drawing) -> Body {
+        let mut body = drawing.body;
+        body.push_note(&self.skipped);
+        body
     }
 }
 
 impl Draw for Listing {
     fn draw(&self, room: &Room) -> Page {
-        let total = self.spread.total();
+        let (total, totals) = (self.spread.total(), self.spread.totals());
         // A row takes two bytes and a token at the least.
         let most = total.min(room.bytes.0 / 2).min(room.tokens.0);
-        let all = (most == total).then(|| self.spread.draw(total)).filter(|all| all.shown == total);
-        if let Some(all) = all {
-            let totals = self.spread.totals();
-            let notice =
-                format!("{NOTICE_START} | all {totals}, long lines in part | read takes lines and column]\n");
-            let text = [if self.clipped { &notice } else { "" }, &all.text, &self.skipped].concat();
-            if room.fits(&text) {
-                return Page { truncated: self.clipped, ..text.into() };
+        if let Some(all) = (most == total).then(|| self.spread.draw(total)).filter(|all| all.shown == total) {
+            let mut page = Page::whole(self.body(all));
+            let in_part = || {
+                Notice::new()
+                    .fact(format!("all {totals}, long lines in part"))
+                    .way_on("read takes lines and column")
+            };
+            page.notice = self.clipped.then(in_part);
+            if room.fits(&page.to_string()) {
+                return page;
             }
         }
         let cut = self.saved.get_or_init(|| self.spread.holds_every_row().then(|| self.save())).clone();
-        let (totals, recall) = (self.spread.totals(), self.recall(cut.as_ref()));
         let draw = |rows: usize| {
-            let part = if rows == 0 { Default::default() } else { self.spread.draw(rows as u64) };
-            let shown = Grouped(part.shown);
-            format!("{NOTICE_START} | {shown} of {totals} | {recall}]\n{}{}", part.text, self.skipped)
+            let part = if rows == 0 { Drawing::default() } else { self.spread.draw(rows as u64) };
+            let notice = Notice::new().fact(format!("{} of {totals}", Grouped(part.shown)));
+            Page::part(self.with_recall(notice, cut.as_ref()), self.body(part))
         };
-        Page { cut, ..Page::part(draw(room.most(most as usize, draw))) }
+        draw(room.most(most as usize, |rows| draw(rows).to_string())).with_cut(cut)
     }
 }

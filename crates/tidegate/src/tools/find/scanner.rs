@@ -17,7 +17,7 @@ use super::tree::{Files, Id};
 use crate::locking::lock;
 use crate::tools::Context;
 use crate::tools::files::{Kind, TextReader, display, secrets, without_keys};
-use crate::{Bytes, Cancel, Grouped};
+use crate::{Bytes, Cancel, Grouped, Marker};
 
 /// Every thread has room for a line this long. Files with longer ones take turns with one larger buffer.
 const USUAL_LINE: Bytes = Bytes(256 << 10);
@@ -160,7 +160,7 @@ impl<'a> Rows<'a> {
         let start = at.saturating_sub(self.window.saturating_sub(length) / 2).min(line.len() - self.window);
         let (start, end) = (display::char_start(line, start), display::char_start(line, start + self.window));
         if start > 0 {
-            let _ = write!(self.text, "[... {} bytes omitted]", Grouped(start as u64));
+            let _ = write!(self.text, "{}", Marker(format_args!("{} bytes omitted", Grouped(start as u64))));
         }
         self.text.push_str(&display::visible(&line[start..end]));
         if end < line.len() {
@@ -174,7 +174,11 @@ impl<'a> Rows<'a> {
                 100 => " with 100 or more hits".to_owned(),
                 _ => format!(" with {}", Grouped(later).of("hit")),
             };
-            let _ = write!(self.text, "[... {} bytes{holding} omitted]", Grouped((line.len() - end) as u64));
+            let _ = write!(
+                self.text,
+                "{}",
+                Marker(format_args!("{} bytes{holding} omitted", Grouped((line.len() - end) as u64)))
+            );
         }
     }
 }

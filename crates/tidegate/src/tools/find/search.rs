@@ -13,7 +13,7 @@ use super::skipped::Reason;
 use super::spread::Spread;
 use super::walk::walk;
 use crate::locking::lock;
-use crate::tools::definition::{Tool, given};
+use crate::tools::builtin::{Builtin, given};
 use crate::tools::error::ToolError;
 use crate::tools::files::{Kind, secrets};
 use crate::tools::{Context, Reply};
@@ -30,7 +30,7 @@ pub(crate) struct Search {
     glob: Option<String>,
 }
 
-impl Tool for Search {
+impl Builtin for Search {
     const NAME: &str = "search";
 
     fn describe(limits: &Limits) -> String {

@@ -1,10 +1,8 @@
 //! Shares rows fairly among folders and files, so that each is shown or counted.
 
-use std::fmt::Write;
-
 use super::matches::{MatchBuffer, Rows};
 use super::tree::{Files, Id, Sorted, TOP};
-use crate::{Grouped, fair_shares};
+use crate::{Body, Grouped, fair_shares};
 
 const MATCH: &str = "matching line";
 /// The most bytes of markers for each byte of rows. Below 1, since counts and brackets cost more tokens than code.
@@ -20,7 +18,7 @@ pub(crate) struct Spread {
 /// What [`Spread::draw`] made.
 #[derive(Default)]
 pub(crate) struct Drawing {
-    pub text: String,
+    pub body: Body,
     /// The rows shown, markers aside.
     pub shown: u64,
     row_bytes: usize,
@@ -66,7 +64,7 @@ impl Spread {
         loop {
             let mut drawing = Drawing::default();
             self.folder(TOP, &mut String::new(), room.max(1), run, &mut drawing);
-            let marker_bytes = drawing.text.len() - drawing.row_bytes;
+            let marker_bytes = drawing.body.text().len() - drawing.row_bytes;
             if marker_bytes as f64 <= drawing.row_bytes as f64 * MARKERS_TO_ROWS || run >= room {
                 return drawing;
             }
@@ -108,7 +106,7 @@ impl Spread {
         }
         if rows > 0 {
             let (rest, folder) = (self.words(rows, files), if path.is_empty() { "./" } else { path });
-            let _ = writeln!(drawing.text, "[... {rest} of {folder} omitted]");
+            drawing.body.push_marker(format_args!("{rest} of {folder} omitted"));
         }
     }
 
@@ -132,22 +130,25 @@ impl Spread {
     }
 
     fn add_rows(&self, file: Id, path: &str, most: u64, drawing: &mut Drawing) -> u64 {
-        let (before, mut shown) = (drawing.text.len(), 0);
+        let mut shown = 0;
         for row in self.rows(file).take(most as usize) {
-            drawing.text.extend([path, row]);
+            drawing.body.push_text(path);
+            drawing.body.push_text(row);
+            drawing.row_bytes += path.len() + row.len();
             shown += 1;
         }
         drawing.shown += shown;
-        drawing.row_bytes += drawing.text.len() - before;
         shown
     }
 
     fn file(&self, file: Id, path: &str, room: u64, drawing: &mut Drawing) {
         let shown = self.add_rows(file, path, room, drawing);
-        let _ = match (shown, self.tree.rows(file) - shown) {
-            (_, 0) => Ok(()),
-            (0, all) => writeln!(drawing.text, "[... {} of {path} omitted]", Grouped(all).of(MATCH)),
-            (_, rest) => writeln!(drawing.text, "[... {} more omitted]", Grouped(rest)),
-        };
+        match (shown, self.tree.rows(file) - shown) {
+            (_, 0) => {}
+            (0, all) => {
+                drawing.body.push_marker(format_args!("{} of {path} omitted", Grouped(all).of(MATCH)))
+            }
+            (_, rest) => drawing.body.push_marker(format_args!("{} more omitted", Grouped(rest))),
+        }
     }
 }

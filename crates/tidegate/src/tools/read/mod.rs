@@ -12,15 +12,16 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tools::definition::{Tool, given};
+use crate::recall::line_range;
+use crate::tools::builtin::{Builtin, given};
 use crate::tools::error::{ToolError, quoted};
 use crate::tools::files::{Filtered, Fingerprint, Kind, TextReader, secrets, without_keys};
 use crate::tools::{Context, Fact, Reply};
-use crate::{Grouped, Limits, line_range};
+use crate::{Grouped, Limits};
 use notebook::Notebook;
 use outline::{Found, Language, Source, Symbol};
 use passage::{Passage, Wanted};
-use view::{Syntax, View};
+use view::View;
 
 /// The most that is read of a file whose size is given as 0.
 const UNSIZED_BYTES: u64 = 64 << 20;
@@ -39,7 +40,7 @@ pub(crate) struct Read {
     column: Option<u64>,
 }
 
-impl Tool for Read {
+impl Builtin for Read {
     const NAME: &str = "read";
 
     fn describe(limits: &Limits) -> String {
@@ -53,7 +54,10 @@ impl Tool for Read {
 
     fn run(self, context: &Context) -> Result<Reply, ToolError> {
         let limits = context.gate.limits();
-        let range = given(&self.lines).map(line_range).transpose().map_err(ToolError::new)?;
+        let range = given(&self.lines)
+            .map(line_range)
+            .transpose()
+            .map_err(|error| ToolError::new(error.to_string()))?;
         let (first, last) = range.clone().map_or((1, u64::MAX), RangeInclusive::into_inner);
         let mut wanted = Wanted { first, last, skip: self.column.unwrap_or(1).saturating_sub(1) };
         let place = context.roots.place(&self.path)?;
@@ -144,7 +148,7 @@ impl Tool for Read {
         let view = View {
             passage,
             size,
-            syntax: Syntax::of(context.gate),
+            by: context.gate.recalls_by().clone(),
             outline_tokens: limits.max_outline_tokens,
             only_outline: outline,
             is_symbol: symbol.is_some(),

@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Grouped, MARKER_START};
+use crate::{Grouped, Marker};
 
 /// A key that starts so names a MIME type, whose value is for a browser to show.
 const MEDIA: [&str; 7] = ["image/", "video/", "audio/", "application/", "text/html", "text/css", "model/"];
@@ -106,7 +106,9 @@ impl Notebook {
             (std::mem::take(&mut self.hidden_bytes), std::mem::take(&mut self.hidden_newlines));
         self.hiding = Hiding::Nothing;
         if bytes > 0 {
-            out.extend(format!("{quote}{MARKER_START}{} bytes omitted]{quote}", Grouped(bytes)).bytes());
+            out.extend(
+                format!("{quote}{}{quote}", Marker(format_args!("{} bytes omitted", Grouped(bytes)))).bytes(),
+            );
             out.resize(out.len() + lines as usize, b'\n');
             self.omitted.push(self.newlines + 1..=self.newlines + 1 + lines);
             self.newlines += lines;

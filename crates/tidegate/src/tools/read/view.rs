@@ -3,43 +3,20 @@
 use super::outline::{self, Source, Symbol};
 use super::passage::Passage;
 use crate::tools::files::display;
-use crate::{Draw, Gate, Grouped, NOTICE_START, Page, RecallBy, Room, Tokens};
+use crate::{Draw, Grouped, Marker, Notice, Page, RecallBy, Room, Tokens};
 
 /// The most lines from the top of a file that stand before its outline.
 const FIRST_LINES: usize = 10;
-
-/// How the reader writes an argument.
-#[derive(Clone, Copy)]
-pub(crate) enum Syntax {
-    Flags,
-    Arguments,
-}
-
-impl Syntax {
-    pub fn of(gate: &Gate) -> Self {
-        match gate.recalls_by() {
-            RecallBy::Command(_) => Self::Flags,
-            RecallBy::Tool(_) => Self::Arguments,
-        }
-    }
-
-    fn pass(self, name: &str, value: impl std::fmt::Display) -> String {
-        match self {
-            Self::Flags => format!("--{name} {value}"),
-            Self::Arguments => format!("{name}={value}"),
-        }
-    }
-
-    fn lines(self, first: u64, last: u64) -> String {
-        self.pass("lines", format_args!("{first}:{last}"))
-    }
-}
+const FIRST_LINES_SHARE: f64 = 0.1;
+/// A notice that would take more of the room says only how to go on.
+const NOTICE_SHARE: f64 = 0.6;
 
 pub(crate) struct View {
     pub passage: Passage,
     /// The file's bytes on disk.
     pub size: u64,
-    pub syntax: Syntax,
+    /// Whether its reader writes flags or arguments.
+    pub by: RecallBy,
     pub outline_tokens: Tokens,
     pub only_outline: bool,
     pub is_symbol: bool,
@@ -53,19 +30,12 @@ impl Draw for View {
         if self.only_outline {
             return self.outline(symbols().unwrap_or_default(), &small);
         }
-        let omitted = self.passage.omissions();
-        let notice = match omitted {
-            0 => String::new(),
-            _ => {
-                format!("{NOTICE_START} | a notebook, without {}]\n", Grouped(omitted).of("embedded output"))
-            }
-        };
-        if let Some(text) = self.whole().map(|text| notice + &text).filter(|text| room.fits(text)) {
-            return Page { truncated: omitted > 0, ..text.into() };
+        if let Some(page) = self.whole().filter(|page| room.fits(&page.to_string())) {
+            return page;
         }
         let overview = || self.overview(symbols().filter(|symbols| !symbols.is_empty())?, &small);
-        let text = if self.is_symbol { None } else { overview() };
-        Page::part(text.unwrap_or_else(|| self.start(room)))
+        let page = if self.is_symbol { None } else { overview() };
+        page.unwrap_or_else(|| self.start(room))
     }
 }
 
@@ -74,35 +44,45 @@ impl View {
         format!("{}, {} in all", Grouped(self.passage.total).of("line"), Grouped(self.size).of("byte"))
     }
 
-    fn whole(&self) -> Option<String> {
+    fn lines(&self, first: u64, last: u64) -> String {
+        self.by.argument("lines", format_args!("{first}:{last}"))
+    }
+
+    fn whole(&self) -> Option<Page> {
         let passage = &self.passage;
         let (first, last, total) = (passage.wanted.first, passage.wanted.last, passage.total);
-        let text = passage.is_whole().then(|| passage.numbered(passage.lines()))?;
-        if first == 1 && last == total {
-            return Some(text);
+        let mut page = Page::whole(passage.is_whole().then(|| passage.numbered(passage.lines()))?);
+        if let omitted @ 1.. = passage.omissions() {
+            page.notice = Some(
+                Notice::new().fact(format!("a notebook, without {}", Grouped(omitted).of("embedded output"))),
+            );
         }
-        let next = match last < total && !self.is_symbol {
-            true => format!(" | next: {}", self.syntax.lines(last + 1, total.min(2 * last + 1 - first))),
-            false => String::new(),
-        };
-        Some(format!("{text}[lines {first}-{last} of {}{next}]\n", Grouped(total)))
+        if first > 1 || last < total {
+            let next = match last < total && !self.is_symbol {
+                true => format!(" | next: {}", self.lines(last + 1, total.min(2 * last + 1 - first))),
+                false => String::new(),
+            };
+            page.body.push_note(&format!("[lines {first}-{last} of {}{next}]\n", Grouped(total)));
+        }
+        Some(page)
     }
 
     /// As many lines as fit, or else as much of the first one.
-    fn start(&self, room: &Room) -> String {
+    fn start(&self, room: &Room) -> Page {
         let (passage, wanted) = (&self.passage, self.passage.wanted);
         let notice = |shown: String, next: String| {
-            let full = format!("{NOTICE_START} | {shown} of {} | next: {next}]\n", self.totals());
-            if room.scaled(0.6).fits(&full) { full } else { format!("{NOTICE_START} | next: {next}]\n") }
+            let full =
+                Notice::new().fact(format!("{shown} of {}", self.totals())).way_on(format!("next: {next}"));
+            if room.scaled(NOTICE_SHARE).fits(&full.line()) { full } else { full.shortest() }
         };
         let lines = |count: usize| {
             let next = wanted.first + count as u64;
             let shown = format!("lines {}-{}", wanted.first, next - 1);
-            notice(shown, self.syntax.lines(next, wanted.last)) + &passage.numbered(count)
+            Page::part(notice(shown, self.lines(next, wanted.last)), passage.numbered(count))
         };
         // The last wanted line is left for the next call, so that there is a next range.
-        let count = room.most(passage.lines().min((wanted.last - wanted.first) as usize), lines);
-        if count > 0 {
+        let most = passage.lines().min((wanted.last - wanted.first) as usize);
+        if let count @ 1.. = room.most(most, |count| lines(count).to_string()) {
             return lines(count);
         }
         let line = passage.first_line();
@@ -110,31 +90,31 @@ impl View {
             let part = &line[..display::char_start(line, length)];
             let (from, to) = (wanted.skip + 1, wanted.skip + part.len() as u64);
             let shown = format!("bytes {from}-{to} of line {}", wanted.first);
-            let next = [self.syntax.lines(wanted.first, wanted.last), self.syntax.pass("column", to + 1)];
-            let (number, part) = (wanted.first, display::visible(part));
-            format!(
-                "{}{number}\t{part}[... bytes {} and on omitted]\n",
+            let next = [self.lines(wanted.first, wanted.last), self.by.argument("column", to + 1)];
+            let rest = Marker(format!("bytes {} and on omitted", to + 1));
+            Page::part(
                 notice(shown, next.join(" ")),
-                to + 1
+                format!("{}\t{}{rest}\n", wanted.first, display::visible(part)),
             )
         };
         // Less than all that is held, whose last character may be incomplete.
-        part(room.most(line.len().saturating_sub(1), part))
+        part(room.most(line.len().saturating_sub(1), |length| part(length).to_string()))
     }
 
     /// The first few lines and the outline, for a file that does not fit.
-    fn overview(&self, symbols: &[Symbol], room: &Room) -> Option<String> {
+    fn overview(&self, symbols: &[Symbol], room: &Room) -> Option<Page> {
         let passage = &self.passage;
         let most = passage.lines().min(FIRST_LINES).min(passage.total as usize - 1);
-        let count = room.scaled(0.1).most(most, |count| passage.numbered(count));
-        let next = [self.syntax.pass("symbol", "NAME"), self.syntax.pass("lines", "A:B")].join(" or ");
-        let head = format!(
-            "{NOTICE_START} | outline of {} | next: {next}]\n{}[... lines {}-{} omitted; the file has {}:]\n",
-            self.totals(),
-            passage.numbered(count),
-            count + 1,
-            passage.total,
-            Grouped(symbols.len() as u64).of("definition"),
+        let count = room.scaled(FIRST_LINES_SHARE).most(most, |count| passage.numbered(count));
+        let next = [self.by.argument("symbol", "NAME"), self.by.argument("lines", "A:B")].join(" or ");
+        let notice =
+            Notice::new().fact(format!("outline of {}", self.totals())).way_on(format!("next: {next}"));
+        let mut head = Page::part(notice, passage.numbered(count));
+        let (first, last, found) =
+            (count as u64 + 1, passage.total, Grouped(symbols.len() as u64).of("definition"));
+        head.body.push_gap(
+            Some(first..=last),
+            format_args!("lines {first}-{last} omitted; the file has {found}:"),
         );
         self.folded(&head, symbols, room)
     }
@@ -146,22 +126,23 @@ impl View {
         let about = format!("{found} in lines {first}-{last} of {}", Grouped(self.passage.total));
         let all = format!("[{about}]\n{}", outline::rows(&symbols, 0));
         if room.fits(&all) {
-            return all.into();
+            return Page::whole(all);
         }
-        let head = format!(
-            "{NOTICE_START} | {about} | to unfold a row, add {}]\n",
-            self.syntax.pass("lines", "A:B")
-        );
-        Page::part(self.folded(&head, &symbols, room).unwrap_or(head))
+        let unfold = format!("to unfold a row, add {}", self.by.argument("lines", "A:B"));
+        let head = Page::part(Notice::new().fact(about).way_on(unfold), String::new());
+        self.folded(&head, &symbols, room).unwrap_or(head)
     }
 
     /// `head` and the least folded outline that fits.
-    fn folded(&self, head: &str, symbols: &[Symbol], room: &Room) -> Option<String> {
+    fn folded(&self, head: &Page, symbols: &[Symbol], room: &Room) -> Option<Page> {
         let whole_file = self.passage.total + 1;
-        let draw = |span: u64| [head, &outline::rows(symbols, span)].concat();
         // Detail is the number of rows aimed at, so that a small room never draws a large outline.
-        let at_detail = |detail: usize| draw(whole_file / detail.max(1) as u64);
-        let text = at_detail(room.most(whole_file as usize, at_detail));
-        room.fits(&text).then_some(text)
+        let at_detail = |detail: usize| {
+            let mut page = head.clone();
+            page.body.push_text(&outline::rows(symbols, whole_file / detail.max(1) as u64));
+            page
+        };
+        let page = at_detail(room.most(whole_file as usize, |detail| at_detail(detail).to_string()));
+        room.fits(&page.to_string()).then_some(page)
     }
 }

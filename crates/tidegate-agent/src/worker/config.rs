@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tidegate::tools::{Allow, Toolbox};
+use tidegate::tools::{Allow, Definition, Toolbox};
 use tidegate::{Gate, Limits, Tokens};
 
-use super::spawn;
+use super::spawn::Spawn;
 use crate::Agent;
 use crate::model::Tool;
 
@@ -33,7 +33,7 @@ impl Rights {
     }
 }
 
-pub(crate) struct Kit {
+pub(crate) struct WorkerConfig {
     pub name: String,
     pub rights: Rights,
     pub gate: Gate,
@@ -43,7 +43,7 @@ pub(crate) struct Kit {
     pub definitions: Vec<Tool>,
 }
 
-impl Kit {
+impl WorkerConfig {
     pub fn new(agent: &Agent, name: String, rights: Rights) -> Self {
         let gate = agent.gate.with_limits(rights.narrow(agent.gate.limits()));
         let limits = gate.limits();
@@ -51,17 +51,20 @@ impl Kit {
             .allow(rights.allow)
             .allow_secrets(agent.allow_secrets)
             .hide_env(agent.model.secret_variables());
-        let tools =
-            agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, rights.narrow(own)));
         let may_spawn = name.matches('.').count() < limits.max_depth && limits.max_children > 0;
-        let definitions = (tools.definitions().into_iter())
-            .map(|tool| Tool {
-                name: tool.name,
-                description: tool.description,
-                parameters: tool.schema.into(),
-            })
-            .chain(may_spawn.then(|| spawn::definition(limits)))
-            .collect();
+        let tools = if may_spawn { tools.with(Spawn) } else { tools };
+        let tools =
+            agent.own_tools.iter().cloned().fold(tools, Toolbox::with_shared).settings(&agent.settings);
+        let tools = agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, own.clone()));
+        let tools = tools
+            .names()
+            .fold(tools.clone(), |narrowed, tool| narrowed.limit(tool, rights.narrow(&tools.limits(tool))));
+        let described = |tool: Definition| Tool {
+            name: tool.name,
+            description: tool.description,
+            parameters: tool.schema.into(),
+        };
+        let definitions = tools.definitions().into_iter().map(described).collect();
 
         let mut system = format!(
             "You work alone on a task in {}. Each turn sends all earlier results again, so read little: search, or \

@@ -1,9 +1,10 @@
-//! JSON strings, and the spelling of a value.
+//! JSON strings, and the spelling of a value. This is the only place that deals with halves of surrogate pairs.
 
 use std::borrow::Cow;
 use std::char::DecodeUtf16Error;
 
-pub(crate) fn quote(text: &str) -> String {
+/// `text` as a JSON string.
+pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("any string is JSON")
 }
 
@@ -11,7 +12,7 @@ pub(crate) fn quote(text: &str) -> String {
 ///
 /// serde_json would copy it twice, and refuse the half of a surrogate pair that a server leaves when it slices
 /// a string. That becomes U+FFFD here.
-pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
+pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
     if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
         return Some(inner.into());
@@ -62,13 +63,13 @@ fn before_backslash(word: &[u8; 8]) -> usize {
 }
 
 /// The character of the `\u` escape, or the pair of them, that `json` starts with.
-fn escaped_char(json: &str) -> Option<Result<char, DecodeUtf16Error>> {
+pub(crate) fn escaped_char(json: &str) -> Option<Result<char, DecodeUtf16Error>> {
     let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     char::decode_utf16([0, 6].into_iter().map_while(unit)).next()
 }
 
 /// `json` with `�` for each half of a surrogate pair and `␀` for each NUL. Providers refuse a request that holds either.
-pub(crate) fn scrub(json: &str) -> Cow<'_, str> {
+pub fn scrub(json: &str) -> Cow<'_, str> {
     let (mut clean, mut copied, mut paired) = (String::new(), 0, 0);
     for at in memchr::memmem::find_iter(json.as_bytes(), "\\u") {
         let is_escape =
@@ -90,7 +91,7 @@ pub(crate) fn scrub(json: &str) -> Cow<'_, str> {
 }
 
 /// A value as a host writes it for its model: without padding, and with `é` for `\u00e9`.
-pub(crate) fn compact(json: &str) -> String {
+pub fn compact(json: &str) -> String {
     let (mut compact, mut rest) = (String::with_capacity(json.len()), json);
     while let Some(at) = rest.bytes().position(|byte| byte == b'"' || byte <= b' ') {
         compact.push_str(&rest[..at]);

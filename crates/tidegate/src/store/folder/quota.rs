@@ -4,15 +4,15 @@
 //! high, never too low. A sweep puts it right from the files themselves.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::format::{END, LIVE, MAGIC, NEXT_END, is_id};
-use crate::Limits;
+use super::format::{END, LIVE, MAGIC, NEXT_END};
 use crate::locking::FileLock;
+use crate::{Limits, is_id};
 
 /// Files take whole blocks.
 pub(super) const BLOCK: u64 = 4096;
@@ -23,8 +23,6 @@ const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug)]
 pub(super) struct Folder {
     pub root: PathBuf,
-    /// Others can write beside it, so it is used only if it is ours alone.
-    pub in_shared_place: bool,
 }
 
 /// The files of one id.
@@ -56,31 +54,6 @@ impl Folder {
 
     pub(super) fn path(&self, id: &str, suffix: &str) -> PathBuf {
         self.outputs().join([id, suffix].concat())
-    }
-
-    pub(super) fn check_owner(&self) -> io::Result<()> {
-        if !self.in_shared_place {
-            return Ok(());
-        }
-        let root = fs::symlink_metadata(&self.root)?;
-        let ours =
-            root.is_dir() && root.uid() == rustix::process::geteuid().as_raw() && root.mode() & 0o077 == 0;
-        if ours {
-            Ok(())
-        } else {
-            Err(io::Error::new(ErrorKind::PermissionDenied, "it is not a private folder of ours"))
-        }
-    }
-
-    /// Makes a private subfolder.
-    pub(super) fn prepare(&self, name: &str) -> io::Result<PathBuf> {
-        let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
-        create(&self.root)?;
-        self.check_owner()?;
-        let folder = self.root.join(name);
-        create(&folder)?;
-        rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)?;
-        Ok(folder)
     }
 
     /// The bytes that the running writer of `id` has reserved, if it has one.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::MARKER_START;
+use super::{Body, Selection};
 use crate::Grouped;
 use crate::clean::Loss;
 
@@ -32,18 +32,8 @@ impl Place {
     }
 }
 
-/// The text under a notice, and what the notice must say of it.
-#[derive(Default)]
-pub(crate) struct Body {
-    pub text: String,
-    /// How many of the stream's lines it shows, wholly or in part. None for a summary that is not made of lines.
-    pub lines: Option<u64>,
-    pub remarks: Vec<String>,
-    pub offer: super::Offer,
-}
-
-pub(crate) struct Sheet<'a> {
-    text: String,
+pub(crate) struct GapWriter<'a> {
+    body: Body,
     losses: &'a [(u64, Loss)],
     next_piece: u64,
     /// The last line that is shown or accounted for, and whether it was shown to its end.
@@ -52,32 +42,31 @@ pub(crate) struct Sheet<'a> {
     shown: u64,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> GapWriter<'a> {
     /// `losses` explain the gaps that cleaning left.
     pub(crate) fn new(losses: &'a [(u64, Loss)]) -> Self {
-        Self { text: String::new(), losses, next_piece: 0, line: 0, line_ended: true, shown: 0 }
+        Self { body: Body::default(), losses, next_piece: 0, line: 0, line_ended: true, shown: 0 }
     }
 
     pub(crate) fn push(&mut self, place: Place, text: &str) {
         self.mark_gap(place);
         if !place.joined {
-            self.break_line();
+            self.body.end_line();
         }
         self.shown += u64::from(place.line > self.line);
-        self.text.push_str(text);
+        self.body.push_lines(Some(place.line), text);
         if place.ends_line {
-            self.text.push('\n');
+            self.body.push_text("\n");
         }
         let (more, last) = (place.repeats - 1, place.line + place.repeats - 1);
         if more * (text.len() as u64 + 1) <= LITERAL_REPEATS {
-            (0..more).for_each(|_| self.text.extend([text, "\n"]));
+            (0..more).for_each(|_| self.body.push_text(&[text, "\n"].concat()));
             self.shown += more;
         } else {
             let times = Grouped(place.repeats);
-            self.remark(&format!(
-                "lines {}-{last} omitted: the line above, {times} times in all",
-                place.line + 1
-            ));
+            let words =
+                format!("lines {}-{last} omitted: the line above, {times} times in all", place.line + 1);
+            self.body.push_gap(Some(place.line + 1..=last), words);
         }
         (self.next_piece, self.line, self.line_ended) = (place.piece + 1, last, place.ends_line);
     }
@@ -90,21 +79,14 @@ impl<'a> Sheet<'a> {
 
     /// Adds a marked line of our own.
     pub(crate) fn remark(&mut self, remark: &str) {
-        self.break_line();
-        self.text.extend([MARKER_START, remark, "]\n"]);
+        self.body.push_marker(remark);
     }
 
     /// `end` is the place just past the stream's last piece.
-    pub(crate) fn finish(mut self, end: Place) -> Body {
+    pub(crate) fn finish(mut self, end: Place) -> Selection {
         self.mark_gap(end);
-        self.break_line();
-        Body { text: self.text, lines: Some(self.shown), ..Body::default() }
-    }
-
-    fn break_line(&mut self) {
-        if !self.text.is_empty() && !self.text.ends_with('\n') {
-            self.text.push('\n');
-        }
+        self.body.end_line();
+        Selection { body: self.body, lines: Some(self.shown), ..Selection::default() }
     }
 
     fn mark_gap(&mut self, next: Place) {
@@ -132,6 +114,6 @@ impl<'a> Sheet<'a> {
             }
             _ => Ok(()),
         };
-        self.remark(&marker);
+        self.body.push_gap((first <= last).then_some(first..=last), marker);
     }
 }

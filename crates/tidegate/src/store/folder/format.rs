@@ -14,21 +14,6 @@ pub(super) const MAGIC: &[u8; 8] = b"tidegate";
 const VERSION: u64 = 1;
 pub(super) const HEADER_LEN: u64 = 40;
 
-const ID_LEN: usize = 13;
-/// Without the letters that look like digits.
-const ID_LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-
-/// A new id of 65 random bits.
-pub(super) fn new_id() -> io::Result<String> {
-    let mut random = [0; ID_LEN];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(random.iter().map(|byte| char::from(ID_LETTERS[usize::from(byte % 32)])).collect())
-}
-
-pub(crate) fn is_id(text: &str) -> bool {
-    text.len() == ID_LEN && text.bytes().all(|byte| ID_LETTERS.contains(&byte))
-}
-
 /// How far the stream had come when the header was written.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Header {
