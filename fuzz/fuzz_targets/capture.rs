@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (raw, limits) = (expand(input), limits(*caps));
     let cleaned = tidegate::clean(&raw);
     assert!(if_clean(cleaned.as_bytes()).is_some(), "not clean: {cleaned:?}");
-    assert_eq!(tidegate::safe_cut(&raw) == 0, raw.is_empty());
+    assert_eq!(tidegate_core::safe_cut(&raw) == 0, raw.is_empty());
 
     let result = render(&raw, usize::MAX, &limits, None);
     assert_truthful(&raw, &result, &limits);

@@ -9,7 +9,7 @@ use std::fmt;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tidegate::Pointer;
+use tidegate_core::Pointer;
 
 /// Looks for a key that stands twice in one object, where RFC 6901 leaves the answer open.
 struct Twins<'a>(&'a Cell<bool>);

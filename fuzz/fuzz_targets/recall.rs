@@ -40,6 +40,13 @@ fn assert_pages(gate: &Gate, id: &str, mut selector: Selector, mut rest: &str) {
     }
 }
 
+/// A range of lines in its plainest spelling: `A:B`, with either end left out or not.
+fn plain_range(text: &str) -> Option<std::ops::RangeInclusive<u64>> {
+    let end = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
+    let (from, to) = text.split_once(':')?;
+    Some(end(from, 1)?..=end(to, u64::MAX)?)
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [caps, most_saved, input @ ..] = input else { return };
     let Some(end) = input.iter().position(|&byte| byte == b'\n') else { return };
@@ -60,8 +67,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let by_lines = selector.tail.is_none() && selector.bytes.is_none();
         if gate.recall_raw(id, &selector, &mut part).is_ok()
             && let Some(text) = if_clean(&raw).filter(|_| whole && by_lines)
+            && let Some(range) = plain_range(selector.lines.as_deref().unwrap_or(":"))
         {
-            let range = tidegate::line_range(selector.lines.as_deref().unwrap_or(":")).unwrap();
             let lines = (1..).zip(text.split_inclusive('\n')).filter(|(number, _)| range.contains(number));
             let expected: String = lines.map(|(_, line)| line).collect();
             assert_eq!(part, expected.as_bytes());

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use tidegate::{
-    Bounded, Bytes, Capture, Draft, Gate, Limits, MARKER_START, NOTICE_START, RecallBy, Saved, Store,
-    Tokenizer, Tokens,
+    Bounded, Bytes, Gate, Limits, MARKER_START, NOTICE_START, RecallBy, Saved, Store, Tokenizer, Tokens,
 };
+use tidegate_core::{Capture, Draft};
 
 /// Past the tail that a capture holds back, and past one window of a saved output.
 const LONGEST: usize = 400 << 10;

@@ -33,7 +33,7 @@ impl Agent {
     pub fn new(model: Model, gate: Gate, roots: Roots) -> Self {
         let reader_recalls_by = gate.recalls_by().clone();
         let gate = gate.recall_by(RecallBy::Tool("recall".to_owned()));
-        let gate = gate.hide_key(model.key().unwrap_or_default());
+        let gate = model.secrets().iter().fold(gate, |gate, secret| gate.hide_key(secret));
         Self {
             model,
             roots,

@@ -3,15 +3,14 @@
 use serde_json::Value;
 use tidegate::{Bounded, Gate, Notice, Page, Pending, Room, Tokens};
 
-use crate::Api;
-use crate::model::{Call, Message};
+use tidegate_protocols::{Api, Call, CallResult, Message};
 
 /// A smaller result is not worth a recall.
 const WORTH_FOLDING: Tokens = Tokens(150);
 
 enum Turn {
-    /// A reply as its provider wrote it, and each of its calls with the result.
-    Calls { reply: Vec<Value>, results: Vec<(Call, Bounded)> },
+    /// A reply as its provider wrote it, and each of its calls with the result and whether that is an error.
+    Calls { reply: Vec<Value>, results: Vec<(Call, Bounded, bool)> },
     /// What there was of a reply that made no call, and the runtime's answer to it.
     Remark { said: String, answer: Bounded },
 }
@@ -36,9 +35,16 @@ impl History {
     }
 
     /// Adds a reply together with its results, so that no call is ever without one.
-    pub fn push(&mut self, reply: Vec<Value>, calls: Vec<Call>, results: Vec<Bounded>) {
+    pub fn push(&mut self, reply: Vec<Value>, calls: Vec<Call>, results: Vec<(Bounded, bool)>) {
         assert_eq!(calls.len(), results.len(), "every call gets exactly one result");
-        self.turns.push(Turn::Calls { reply, results: calls.into_iter().zip(results).collect() });
+        self.turns.push(Turn::Calls {
+            reply,
+            results: calls
+                .into_iter()
+                .zip(results)
+                .map(|(call, (result, is_error))| (call, result, is_error))
+                .collect(),
+        });
     }
 
     pub fn push_remark(&mut self, said: &str, answer: Bounded) {
@@ -50,7 +56,14 @@ impl History {
         for turn in &self.turns {
             match turn {
                 Turn::Calls { reply, results } => {
-                    let results = results.iter().map(|(call, result)| (call, result.text())).collect();
+                    let results = results
+                        .iter()
+                        .map(|(call, result, is_error)| CallResult {
+                            call,
+                            text: result.text(),
+                            is_error: *is_error,
+                        })
+                        .collect();
                     messages.push(Message::Calls { reply, results });
                 }
                 Turn::Remark { said, answer } => {
@@ -75,7 +88,7 @@ impl History {
             Turn::Calls { results, .. } => &results[..],
             Turn::Remark { .. } => &[],
         });
-        results.map(|(_, result)| result.tokens()).filter(|&tokens| tokens >= WORTH_FOLDING).sum()
+        results.map(|(_, result, _)| result.tokens()).filter(|&tokens| tokens >= WORTH_FOLDING).sum()
     }
 
     /// Saves results and leaves their ids. Returns which, counting those that answer calls, and what it freed.
@@ -84,11 +97,10 @@ impl History {
         let (mut folded, mut freed, mut number) = (Vec::new(), Tokens(0), 0);
         for (at, turn) in self.turns.iter_mut().enumerate() {
             let Turn::Calls { reply, results } = turn else { continue };
-            // Anthropic signs a thinking block together with all before it, and refuses it once that has changed.
-            if self.api == Api::Anthropic && !folded.is_empty() {
-                reply.retain(|block| block["type"] != "thinking" && block["type"] != "redacted_thinking");
+            if !folded.is_empty() {
+                self.api.unbind(reply);
             }
-            for (_, result) in results {
+            for (_, result, _) in results {
                 if at < reach && result.tokens() >= WORTH_FOLDING {
                     let notice = Notice::new().fact("folded").saved(&gate.save(result.text()));
                     let stub =

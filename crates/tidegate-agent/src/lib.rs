@@ -30,14 +30,13 @@
 mod agent;
 mod history;
 mod log;
-mod model;
 mod outcome;
-#[cfg(feature = "scripted")]
-pub mod scripted;
 mod tree;
 mod worker;
 
 pub use agent::Agent;
 pub use log::{Cut, Event, LogError, LogFile, Record, Summary, Table, WorkerSummary};
-pub use model::{Api, Model, ModelError};
 pub use outcome::{Outcome, Status};
+#[cfg(feature = "scripted")]
+pub use tidegate_protocols::scripted;
+pub use tidegate_protocols::{Api, Key, Model, ModelError};

@@ -12,9 +12,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod input;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+mod listing;
 mod proxy;
 mod server;
+mod wire;
 
 pub use proxy::{Endpoint, Proxy, ProxyError};
 pub use server::{ServeError, serve};

@@ -17,6 +17,7 @@ pub(crate) const VERSION: u32 = 1;
 
 /// One line of the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Record {
     /// Milliseconds since the run began.
     pub ms: u64,
@@ -88,6 +89,9 @@ pub enum Event {
     Notice {
         /// What the model was told.
         text: String,
+        /// Whether a warning stands. A log of version 1 may not say.
+        #[serde(default)]
+        warned: bool,
     },
     /// Old results were replaced by recall ids.
     Folded {
@@ -109,6 +113,7 @@ pub enum Event {
 
 /// The loss in a result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Cut {
     /// The size of the whole output, where that is known.
     pub total_bytes: Option<Bytes>,

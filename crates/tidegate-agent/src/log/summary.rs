@@ -26,6 +26,7 @@ pub struct Summary {
 
 /// One worker of a [`Summary`].
 #[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct WorkerSummary {
     /// Its place in the tree.
     pub name: String,
@@ -139,8 +140,8 @@ impl Summary {
                 worker.results.push(Inserted { tool, call, tokens, cut, at, since, until: None });
                 worker.doing.clear();
             }
-            Event::Notice { text } => {
-                worker.warned |= text.starts_with("[tidegate budget:");
+            Event::Notice { text, warned } => {
+                worker.warned |= warned;
                 self.notices.push((self.curve.len(), worker.name.clone(), text));
             }
             Event::Folded { results, freed } => {

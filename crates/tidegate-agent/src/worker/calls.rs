@@ -5,12 +5,11 @@ use std::path::Path;
 use futures_util::future::{join, join_all};
 use serde_json::Value;
 use tidegate::Activity;
-use tidegate::tools::{Effect, Fact, Tool};
+use tidegate::tools::{Effect, Fact};
+use tidegate_protocols::Call;
 
-use super::spawn::Spawn;
 use super::{Unadmitted, Worker};
 use crate::Event;
-use crate::model::Call;
 
 /// A call that will be run: its place in the turn, and its arguments.
 type Placed<'c> = (usize, &'c Call, &'c Value);
@@ -39,10 +38,6 @@ impl Worker<'_> {
                     answers.push((at, self.say(&format!("Not run: a turn runs at most {most} calls."))))
                 }
                 None => answers.push((at, self.say(unreadable))),
-                Some(_) if call.tool == Spawn.name() && !self.config.tools.offers(&call.tool) => {
-                    let depth = self.config.gate.limits().max_depth;
-                    answers.push((at, self.say(&format!("Not spawned: max_depth is {depth}."))));
-                }
                 Some((arguments, Effect::Delegates)) => spawns.push((at, call, arguments)),
                 Some((arguments, Effect::Writes(paths))) => {
                     answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
@@ -119,11 +114,15 @@ impl Worker<'_> {
     }
 
     async fn call(&self, call: &Call, arguments: &Value) -> (Unadmitted, Option<Fact>) {
+        tracing::debug!(worker = self.config.name, "a call begins");
         self.tell(Event::Call { call: self.describe(call) });
         let (tools, cancel) = (self.config.tools.clone(), self.tree.tools.clone());
         let (tool, arguments) = (call.tool.clone(), arguments.clone());
         match tokio::task::spawn_blocking(move || tools.call(&tool, arguments, &cancel)).await {
-            Ok(answer) => (Unadmitted { pending: answer.pending, activity: answer.activity }, answer.fact),
+            Ok(answer) => (
+                Unadmitted { pending: answer.pending, activity: answer.activity, is_error: answer.is_error },
+                answer.fact,
+            ),
             Err(panic) => (self.say(&format!("error: the tool failed: {panic}")), None),
         }
     }

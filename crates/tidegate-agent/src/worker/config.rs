@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-use tidegate::tools::{Allow, Definition, Toolbox};
+use tidegate::tools::{Allow, Definition, Tool, Toolbox};
 use tidegate::{Gate, Limits, Tokens};
+use tidegate_protocols::ToolSchema;
 
 use super::spawn::Spawn;
 use crate::Agent;
-use crate::model::Tool;
 
 /// What a parent can narrow for its child.
 #[derive(Clone, Default)]
@@ -38,9 +37,10 @@ pub(crate) struct WorkerConfig {
     pub rights: Rights,
     pub gate: Gate,
     pub tools: Toolbox,
+    /// If not, `spawn` is not offered, and only says why.
     pub may_spawn: bool,
     pub system: String,
-    pub definitions: Vec<Tool>,
+    pub definitions: Vec<ToolSchema>,
 }
 
 impl WorkerConfig {
@@ -52,19 +52,18 @@ impl WorkerConfig {
             .allow_secrets(agent.allow_secrets)
             .hide_env(agent.model.secret_variables());
         let may_spawn = name.matches('.').count() < limits.max_depth && limits.max_children > 0;
-        let tools = if may_spawn { tools.with(Spawn) } else { tools };
+        let tools = tools.with(Spawn);
         let tools =
             agent.own_tools.iter().cloned().fold(tools, Toolbox::with_shared).settings(&agent.settings);
         let tools = agent.tool_limits.iter().fold(tools, |tools, (tool, own)| tools.limit(tool, own.clone()));
         let tools = tools
             .names()
             .fold(tools.clone(), |narrowed, tool| narrowed.limit(tool, rights.narrow(&tools.limits(tool))));
-        let described = |tool: Definition| Tool {
-            name: tool.name,
-            description: tool.description,
-            parameters: tool.schema.into(),
+        let described = |tool: Definition| {
+            ToolSchema::new(&tool.name, &tool.description, &tool.ordered_schema()).expect("a schema is JSON")
         };
-        let definitions = tools.definitions().into_iter().map(described).collect();
+        let offered = tools.definitions().into_iter().filter(|tool| may_spawn || tool.name != Spawn.name());
+        let definitions = offered.map(described).collect();
 
         let mut system = format!(
             "You work alone on a task in {}. Each turn sends all earlier results again, so read little: search, or \
@@ -83,8 +82,14 @@ impl WorkerConfig {
 
     /// All that the first request sends, to be counted.
     pub fn opening(&self, task: &str) -> String {
-        let tools = self.definitions.iter().map(|tool| json!({"type": "function", "function": tool}));
-        format!("{}\n{}\n{task}", self.system, tools.collect::<serde_json::Value>())
+        let wrapped = |tool| {
+            format!(r#"{{"type":"function","function":{}}}"#, serde_json::to_string(tool).unwrap_or_default())
+        };
+        format!(
+            "{}\n[{}]\n{task}",
+            self.system,
+            Vec::from_iter(self.definitions.iter().map(wrapped)).join(",")
+        )
     }
 
     /// Ends its jobs.

@@ -8,12 +8,12 @@ mod spawn;
 
 use futures_util::future::BoxFuture;
 use tidegate::{Ledger, Setting};
+use tidegate_protocols::{Finish, Reply};
 
 pub(crate) use config::{Rights, WorkerConfig};
 use results::Unadmitted;
 
 use crate::history::{Fold, History};
-use crate::model::{Finish, Reply};
 use crate::outcome::{ActivityLog, Stop};
 use crate::tree::Tree;
 use crate::{Event, Outcome, Status};
@@ -66,6 +66,7 @@ impl<'a> Worker<'a> {
             let Self { tree, config, ledger, activity, .. } = self;
             config.close().await;
             let name = config.name;
+            tracing::debug!(worker = name, %status, spent = ledger.spent().0, "a worker ended");
             tree.claims().release(&name);
             let report = tree.agent.model.redact(&report.unwrap_or_else(|| activity.report(&reason)));
             tree.tell(&name, Event::Ended { status, reason: reason.clone(), report: report.clone() });
@@ -119,7 +120,11 @@ impl<'a> Worker<'a> {
                 }
                 _ if !reply.calls.is_empty() => {
                     self.fruitless = 0;
-                    let unreadable = if reply.finish == Finish::Cut { &cut } else { NOT_AN_OBJECT };
+                    let unreadable = if matches!(reply.finish, Finish::Cut | Finish::WindowFull) {
+                        &cut
+                    } else {
+                        NOT_AN_OBJECT
+                    };
                     let answers = self.answer(&reply.calls, unreadable).await;
                     let results = self.admit(&reply.calls, answers);
                     self.history.push(reply.echo, reply.calls, results);
@@ -127,15 +132,16 @@ impl<'a> Worker<'a> {
                 Finish::Whole if !reply.text.is_empty() => {
                     return (Stop::new(Status::Completed, "the model finished"), Some(reply.text));
                 }
-                Finish::Whole | Finish::Cut | Finish::Broken => {
+                _ => {
                     self.fruitless += 1;
                     // It is admitted like a result, so that a warning can ride on it.
                     let remark = self.say(match reply.finish {
-                        Finish::Cut => &cut,
+                        Finish::Cut | Finish::WindowFull => &cut,
+                        Finish::Paused => PAUSED,
                         Finish::Broken => BROKEN,
                         _ => EMPTY,
                     });
-                    let remark = self.admit(&[], vec![remark]).remove(0);
+                    let remark = self.admit(&[], vec![remark]).remove(0).0;
                     self.history.push_remark(&reply.text, remark);
                 }
             }
@@ -179,7 +185,7 @@ impl<'a> Worker<'a> {
 
     /// The runtime's own answer, in place of a tool's.
     fn say(&self, text: &str) -> Unadmitted {
-        Unadmitted::new(self.config.gate.capture(text))
+        Unadmitted { is_error: true, ..Unadmitted::new(self.config.gate.capture(text)) }
     }
 
     fn tell(&self, event: Event) {
@@ -189,6 +195,7 @@ impl<'a> Worker<'a> {
 
 const SHORTER: &str = "Say less, or do it in smaller steps.";
 const EMPTY: &str = "Your reply was empty. Call a tool, or give your report.";
+const PAUSED: &str = "Go on: call a tool, or give your report.";
 const BROKEN: &str = "Your reply broke off, and any tool call in it was lost. Try again.";
 const NOT_AN_OBJECT: &str = "Not run: the arguments were not a JSON object.";
 
@@ -197,7 +204,9 @@ fn report_in(reply: Reply) -> Option<String> {
     match reply.finish {
         _ if reply.text.is_empty() || !reply.calls.is_empty() => None,
         Finish::Whole => Some(reply.text),
-        Finish::Cut => Some(reply.text + "\n[tidegate: the report ends here, at the bound on its length]"),
-        Finish::Refused(_) | Finish::Broken => None,
+        Finish::Cut | Finish::WindowFull => {
+            Some(reply.text + "\n[tidegate: the report ends here, at the bound on its length]")
+        }
+        _ => None,
     }
 }

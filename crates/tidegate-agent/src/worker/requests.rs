@@ -1,12 +1,25 @@
 //! One request of a worker: its charge, and what follows when it fails.
 
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
 use tidegate::{Reservation, Setting, Tokens, Usage};
+use tidegate_protocols::{Failure, Message, Prompt, Remedy, Reply};
 use tokio::time::{sleep, timeout};
 
 use super::Worker;
 use crate::Event;
 use crate::history::Fold;
-use crate::model::{Failure, Prompt, Remedy, Reply};
+
+/// The wait after a first failure, which doubles with each further one up to the longest.
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// The wait after `earlier` failures in a row. Workers that failed together do not return together.
+fn backoff(earlier: usize) -> Duration {
+    let jitter = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
+    (FIRST_WAIT * (1 << earlier.min(10))).min(LONGEST_WAIT).mul_f64(1.0 - jitter / 4.0)
+}
 
 impl Worker<'_> {
     /// Returns the reply; or nothing, if the turn is to be planned and tried again; or why it never can be.
@@ -18,8 +31,16 @@ impl Worker<'_> {
         let patience = limits.request_timeout;
         let cache_key = format!("tidegate-{:x}-{}", tree.id, self.config.name);
         let (system, tools) = (&self.config.system, &self.config.definitions);
-        let prompt = Prompt { system, tools, messages: self.history.messages(), cache_key: &cache_key };
-        let ask = tree.agent.model.ask(prompt, &turn, limits.max_answer_bytes);
+        let mut prompt = Prompt::new(system, tools, self.history.messages(), turn.max_reply());
+        prompt.messages.extend(turn.report_prompt().map(Message::User));
+        (prompt.may_call, prompt.cache_key) = (turn.report_prompt().is_none(), Some(cache_key.as_str()));
+        tracing::debug!(
+            worker = self.config.name,
+            input = turn.input().0,
+            max_reply = turn.max_reply().0,
+            "asking"
+        );
+        let ask = tree.agent.model.ask(&prompt, limits.max_answer_bytes);
         let answer = halt.run_until_cancelled(timeout(patience, ask)).await;
         let failure = match answer {
             Some(Ok(Ok(reply))) => {
@@ -41,21 +62,21 @@ impl Worker<'_> {
             self.ledger.release(turn);
         }
 
+        tracing::debug!(worker = self.config.name, remedy = ?failure.remedy, "a request failed");
         let cause = tree.brief(&failure.cause, 400);
         // Past the deadline, a provider that is down is not waited for.
         let retries =
             self.config.gate.limits().max_retries.min(if tree.over.is_cancelled() { 1 } else { usize::MAX });
         let wait = match failure.remedy {
-            Remedy::Shorten if self.fold(Fold::Old) || self.fold(Fold::All) => return Ok(None),
+            Remedy::Adapted => Duration::ZERO,
+            Remedy::Shorten { .. } if self.fold(Fold::Old) || self.fold(Fold::All) => return Ok(None),
             Remedy::Retry(Some(wait)) if wait > patience => {
                 return Err(format!("the provider asks for a wait of {}: {cause}", wait.write()));
             }
-            Remedy::Retry(wait) if self.failures < retries => {
-                wait.unwrap_or_else(|| Failure::backoff(self.failures))
-            }
+            Remedy::Retry(wait) if self.failures < retries => wait.unwrap_or_else(|| backoff(self.failures)),
             // A server that has never answered is more likely mistyped than busy.
             Remedy::Reconnect if self.failures < retries && (self.steps > 0 || self.failures < 2) => {
-                Failure::backoff(self.failures)
+                backoff(self.failures)
             }
             _ if self.failures > 0 => {
                 return Err(format!("a request failed {} times: {cause}", self.failures + 1));

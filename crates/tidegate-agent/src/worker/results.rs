@@ -1,20 +1,21 @@
 //! A turn's results on their way through the ledger.
 
 use tidegate::{Activity, Admit, Bounded, Pending, Tokens};
+use tidegate_protocols::Call;
 
 use super::Worker;
-use crate::model::Call;
 use crate::{Cut, Event};
 
 /// A result that has not been admitted yet.
 pub(super) struct Unadmitted {
     pub pending: Pending,
     pub activity: Activity,
+    pub is_error: bool,
 }
 
 impl Unadmitted {
     pub fn new(pending: Pending) -> Self {
-        Self { pending, activity: Activity::Other }
+        Self { pending, activity: Activity::Other, is_error: false }
     }
 }
 
@@ -41,7 +42,8 @@ impl Admit for Noted {
 
 impl Worker<'_> {
     /// Admits `answers`, which are to `calls` as far as those go.
-    pub(super) fn admit(&mut self, calls: &[Call], answers: Vec<Unadmitted>) -> Vec<Bounded> {
+    pub(super) fn admit(&mut self, calls: &[Call], answers: Vec<Unadmitted>) -> Vec<(Bounded, bool)> {
+        let errors: Vec<bool> = answers.iter().map(|answer| answer.is_error).collect();
         let answers = answers.into_iter().map(|answer| (Noted(answer.pending, None), answer.activity));
         let (results, notes): (Vec<_>, Vec<_>) = self.ledger.admit_with(answers).into_iter().unzip();
         for (call, result) in calls.iter().zip(&results) {
@@ -54,14 +56,17 @@ impl Worker<'_> {
             let cut = result.truncated().then_some(Cut { total_bytes, ids });
             self.tell(Event::Result { tool, call, tokens: result.tokens(), cut });
         }
-        notes.into_iter().flatten().for_each(|text| self.tell(Event::Notice { text }));
-        results
+        notes
+            .into_iter()
+            .flatten()
+            .for_each(|text| self.tell(Event::Notice { text, warned: self.ledger.warned() }));
+        results.into_iter().zip(errors).collect()
     }
 
     /// The tool and the arguments that say what it was called on.
     pub(super) fn describe(&self, call: &Call) -> String {
-        let named = ["cmd", "job", "id", "task", "pattern", "path", "lines", "symbol"].into_iter();
-        let words = named.filter_map(|name| call.text(name));
-        self.tree.brief(&words.fold(call.tool.clone(), |all, word| format!("{all} {word}")), 160)
+        let subject =
+            call.arguments.as_ref().map(|arguments| self.config.tools.subject(&call.tool, arguments));
+        self.tree.brief(&format!("{} {}", call.tool, subject.unwrap_or_default()), 160)
     }
 }

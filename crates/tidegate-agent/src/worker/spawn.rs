@@ -44,6 +44,10 @@ impl Tool for Spawn {
         Effect::Delegates
     }
 
+    fn subject(&self, arguments: &Value) -> String {
+        arguments["task"].as_str().unwrap_or_default().to_owned()
+    }
+
     fn call(&self, arguments: Value, context: &Context) -> Result<Reply, ToolError> {
         let Arguments { task, budget, write_paths, max_output_tokens } = context.parse(arguments)?;
         let mut child = Delegation::new(task);

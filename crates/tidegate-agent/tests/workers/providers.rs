@@ -36,7 +36,9 @@ fn each_request_extends_the_one_before() {
         let requests = rig.server.requests();
         let history = |body: &Value| {
             let key = ["messages", "input", "contents"].into_iter().find(|key| body[key].is_array()).unwrap();
-            let text = body[key].to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+            let mark = r#""cache_control":{"type":"ephemeral"}"#;
+            let text =
+                body[key].to_string().replace(&format!(",{mark}"), "").replace(&format!("{mark},"), "");
             format!("{}{}", body["tools"], text.trim_end_matches(']'))
         };
         assert!(
@@ -44,6 +46,19 @@ fn each_request_extends_the_one_before() {
             "{api}"
         );
         assert!(requests.iter().all(|request| request.key == KEY && request.max_reply == Tokens(16_000)));
+    }
+}
+
+#[test]
+fn required_arguments_are_listed_first_and_in_their_order() {
+    for api in Api::ALL {
+        let rig = in_order(api, Limits::default(), Vec::new());
+        rig.run("Look.");
+        let written = rig.server.requests().remove(0).written;
+        let edit = written.split_once(r#""name":"edit""#).unwrap().1;
+        let places = ["path", "old", "new", "max_output_tokens"]
+            .map(|name| edit.find(&format!(r#""{name}":{{"#)).unwrap());
+        assert!(places.is_sorted(), "{api}: {edit}");
     }
 }
 
@@ -68,7 +83,8 @@ fn what_the_model_is_told_at_the_start() {
     let rig = in_order(Api::OpenAiResponses, crate::rig::budget(500_000), Vec::new());
     rig.run("Look.");
     let body = rig.server.requests().pop().unwrap().body;
-    let spawn = body["tools"].as_array().unwrap().last().unwrap();
+    let mut spawn = body["tools"].as_array().unwrap().last().unwrap().clone();
+    spawn.sort_all_objects();
     let system = body["instructions"].as_str().unwrap().replace(rig.folder().to_str().unwrap(), "FOLDER");
     insta::assert_snapshot!(format!("{system}\n\n{spawn:#}"));
 }

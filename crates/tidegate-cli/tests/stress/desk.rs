@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tidegate::{Gate, NOTICE_START, RecallError, Selector, State, Store};
+use tidegate::{Gate, NOTICE_START, RecallError, SaveState, Selector, Store};
 
 /// Only a hang takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
@@ -102,7 +102,7 @@ impl Desk {
     }
 
     /// The saved outputs, each with its state.
-    pub fn saved(&self) -> Vec<(String, State)> {
+    pub fn saved(&self) -> Vec<(String, SaveState)> {
         let entries = self.gate().store().list(self.gate().limits()).unwrap();
         entries.into_iter().map(|entry| (entry.id, entry.state)).collect()
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
-use tidegate::State;
+use tidegate::SaveState;
 use tidegate_agent::scripted::{Scripted, Step};
 
 use crate::desk::*;
@@ -33,11 +33,15 @@ fn kills_while_saving_evicting_and_finishing_leave_a_truthful_store() {
         });
         assert!(desk.stored_bytes() <= 3 << 20);
         for (id, state) in desk.saved() {
-            assert_eq!(desk.check_saved(&id, &text), Some(state == State::Whole), "{id}: {state:?}");
+            assert_eq!(desk.check_saved(&id, &text), Some(state == SaveState::Whole), "{id}: {state:?}");
             states.push(state);
         }
     }
-    assert!([State::Whole, State::Partial, State::Interrupted].iter().all(|state| states.contains(state)));
+    assert!(
+        [SaveState::Whole, SaveState::Partial, SaveState::Interrupted]
+            .iter()
+            .all(|state| states.contains(state))
+    );
 
     // What the dead had reserved is free again.
     let large = rows(2, 50_000);

@@ -11,9 +11,9 @@ use rustix::pipe::PIPE_BUF;
 use rustix::process::{Pid, getppid};
 use tidegate::{Bytes, Cancel, Limits, Room, clean};
 
-use super::framing::Frame;
 use super::lock;
-use crate::input::{read_messages, ready};
+use crate::wire::framing::Frame;
+use crate::wire::stdin::{read_messages, ready};
 
 /// How often a wait looks up to see whether the link is over.
 pub(super) const TICK: Duration = Duration::from_millis(25);

@@ -3,11 +3,9 @@
 //! Messages are relayed as text and opened only as far as needed, so what we do not know passes as it came.
 
 mod backlog;
-mod bound;
-pub(crate) mod framing;
+pub(crate) mod bound;
 mod host;
 mod http;
-mod json;
 mod recall;
 mod relay;
 mod salvage;
@@ -18,8 +16,10 @@ use std::ffi::OsStr;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use reqwest::header::HeaderName;
 use tidegate::tools::Roots;
 use tidegate::{Cancel, Command, Gate, RunError, Settings};
+use tidegate_protocols::http::ClientError;
 
 use host::Host;
 pub use http::Endpoint;
@@ -28,19 +28,28 @@ use relay::Relay;
 
 /// The proxy could not start. No variant holds a header's value.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ProxyError {
     /// The server's program could not be run.
     #[error(transparent)]
     Server(#[from] RunError),
     /// The server's address is unusable.
     #[error("the server's URL must be like https://example.com/mcp: {0}")]
-    Url(String),
+    Url(#[from] url::ParseError),
+    /// The server's address is not one of HTTP.
+    #[error(
+        "the server's URL must be like https://example.com/mcp: it starts with neither http:// nor https://"
+    )]
+    Scheme,
     /// A header's name is unusable. It is not quoted, as it may be a misplaced value.
     #[error("a header's name must be letters, digits and dashes, as in 'Authorization: Bearer KEY'")]
     HeaderName,
     /// The value of this header is unusable.
     #[error("the value of the header {0} holds a line break or another control character")]
-    HeaderValue(String),
+    HeaderValue(HeaderName),
+    /// The HTTP client could not be set up.
+    #[error(transparent)]
+    Client(#[from] ClientError),
     /// The system refused a thread or the like.
     #[error("cannot start the proxy: {0}")]
     Start(#[from] io::Error),

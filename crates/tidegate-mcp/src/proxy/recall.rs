@@ -4,8 +4,8 @@ use serde_json::Value;
 use tidegate::tools::{Roots, Toolbox};
 use tidegate::{Cancel, Gate};
 
-use super::json::{Object, list, quote};
-use crate::server::listed;
+use crate::listing::listed;
+use crate::wire::json::{Object, list, quote};
 
 /// The tool's name in a [`Toolbox`].
 pub(super) const RECALL: &str = "recall";

@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tidegate::{Bytes, Gate, Limits, RecallBy, Tokenizer};
 
 use super::backlog::Backlog;
-use super::framing::{Frame, Skimmer, Subject};
 use super::host::Host;
-use super::json::{Id, Message, Object, items, list, quote};
 use super::recall::{RECALL, RecallTool};
 use super::salvage::Salvage;
 use super::{Proxy, bound, lock};
-use crate::server::tokenizer_for;
+use crate::listing::tokenizer_for;
+use crate::wire::framing::{Frame, Skimmer, Subject};
+use crate::wire::json::{Object, items, list, quote};
+use crate::wire::{Id, Message};
 
 /// The tasks whose tool is remembered; an older one's result gets the general limits.
 const KNOWN_TASKS: usize = 4096;

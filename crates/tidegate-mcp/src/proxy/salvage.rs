@@ -6,8 +6,8 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 use tidegate::Bytes;
 
-use super::framing::Frame;
-use super::json::Object;
+use crate::wire::framing::Frame;
+use crate::wire::json::Object;
 
 /// The opening braces of one line that are tried as the start of a message.
 const MOST_TRIES: usize = 64;

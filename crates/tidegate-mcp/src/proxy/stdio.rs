@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use tidegate::{Bytes, Command, Limits, Reason, Stdin, Stream, Watcher};
 
-use super::framing::{Frame, Framer};
 use super::relay::Relay;
 use super::salvage::Salvage;
 use super::{ProxyError, lock};
+use crate::wire::framing::{Frame, Framer};
 
 /// Our own refusals that may wait for a server that does not read; later ones are dropped.
 const WAITING_REFUSALS: usize = 64;

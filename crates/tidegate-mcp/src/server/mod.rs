@@ -2,19 +2,21 @@
 
 mod stdio;
 
+use std::error::Error;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use tidegate::tools::{Definition, Toolbox};
+use tidegate::tools::Toolbox;
 use tidegate::{Cancel, Tokenizer};
+
+use crate::listing::{listed, tokenizer_for};
 
 /// How often a call that is still running tells a client that asked for progress.
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -23,13 +25,14 @@ const LAST_CALLS: Duration = Duration::from_millis(500);
 
 /// The server could not run.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ServeError {
     /// The system refused a thread or the like.
     #[error("cannot start the MCP server: {0}")]
     Start(#[from] io::Error),
     /// The client did not open the session as the protocol says.
     #[error("the MCP session did not open: {0}")]
-    Session(String),
+    Session(Box<dyn Error + Send + Sync>),
 }
 
 /// Serves tools on stdin and stdout until the client closes stdin, and then ends every job.
@@ -50,9 +53,9 @@ pub fn serve(toolbox: impl Fn(Tokenizer) -> Toolbox + Send + Sync + 'static) -> 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let outcome = runtime.block_on(async {
         match server.serve(transport).await {
-            Ok(session) => session.waiting().await.map(drop).map_err(|error| error.to_string()),
+            Ok(session) => session.waiting().await.map(drop).map_err(Box::from),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.into()),
         }
     });
     end_jobs(&tools);
@@ -71,25 +74,6 @@ impl Server {
             (self.make)(tokenizer_for(&client))
         })
     }
-}
-
-/// The tokenizer that suits the client of this name.
-pub(crate) fn tokenizer_for(client: &str) -> Tokenizer {
-    match client.to_lowercase() {
-        name if name.contains("claude") => Tokenizer::Claude,
-        name if name.contains("gemini") => Tokenizer::Gemini,
-        _ => Tokenizer::O200k,
-    }
-}
-
-pub(crate) fn listed(Definition { name, description, schema, annotations, .. }: Definition) -> Tool {
-    let mut hints =
-        ToolAnnotations::new().read_only(annotations.read_only).open_world(annotations.open_world);
-    // The protocol gives these two a meaning only for a tool that changes things.
-    if !annotations.read_only {
-        hints = hints.destructive(annotations.destructive).idempotent(annotations.idempotent);
-    }
-    Tool::new(name, description, schema).with_annotations(hints)
 }
 
 /// Stops a call whose answer nobody awaits any more.

@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use tidegate::Bytes;
 use tokio::sync::mpsc;
 
-use crate::input::read_messages;
-use crate::proxy::framing::{Frame, Skimmer, Subject};
+use crate::wire::framing::{Frame, Skimmer, Subject};
+use crate::wire::stdin::read_messages;
 
 pub(super) struct Stdio(mpsc::UnboundedReceiver<ClientJsonRpcMessage>);
 

@@ -107,6 +107,11 @@ impl<T: Builtin> Tool for Typed<T> {
         T::effect(arguments)
     }
 
+    fn subject(&self, arguments: &Value) -> String {
+        let telling = ["cmd", "job", "id", "pattern", "path", "lines", "symbol"].into_iter();
+        telling.filter_map(|name| arguments[name].as_str()).collect::<Vec<_>>().join(" ")
+    }
+
     fn call(&self, mut arguments: Value, context: &Context) -> Result<Reply, ToolError> {
         if let Value::Object(arguments) = &mut arguments {
             arguments.retain(|_, value| !value.is_null());

@@ -57,6 +57,12 @@ pub trait Tool: Send + Sync + 'static {
         Effect::Other
     }
 
+    /// What a call is about, such as its file or command, for a log or a line of progress. By default nothing, since
+    /// arguments may be private.
+    fn subject(&self, _arguments: &Value) -> String {
+        String::new()
+    }
+
     /// Does the work. `arguments` is a JSON object. It may block, and may run on many threads at once.
     fn call(&self, arguments: Value, context: &Context) -> Result<Reply, ToolError>;
 }

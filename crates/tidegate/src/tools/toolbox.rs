@@ -187,6 +187,11 @@ impl Toolbox {
         self.tool(name).map_or(Effect::Other, |registered| registered.tool.effect(arguments))
     }
 
+    /// What a call is about, as its tool says.
+    pub fn subject(&self, name: &str, arguments: &Value) -> String {
+        self.tool(name).map(|registered| registered.tool.subject(arguments)).unwrap_or_default()
+    }
+
     /// The canonical file that this call would change, so that it can be claimed first. Commands have none.
     /// [`Toolbox::effect`] gives all, for a tool that changes several.
     pub fn writes(&self, name: &str, arguments: &Value) -> Option<PathBuf> {

@@ -59,7 +59,7 @@ impl Agent {
         ensure!(!self.task.trim().is_empty(), "the task is empty");
         let allow = self.allow.unwrap_or_default();
         let key = key::out_of_reach(self.api)?;
-        let model = Model::with_key(self.api, &self.model, self.base_url.as_deref(), key)?;
+        let model = Model::authorised(self.api, &self.model, self.base_url.as_deref(), key)?;
         let settings = context.settings()?;
         let gate =
             Gate::new(settings.limits(Limits { tokenizer: self.api.tokenizer(), ..Limits::default() }, None));

@@ -9,7 +9,7 @@ use tidegate::{Gate, Marker, Notice, Pending, Room};
 use super::media::{Allowance, Refused};
 use super::source::Source;
 use super::{Losses, Shown, left_by, less_tokens};
-use crate::proxy::json::{Json, Object, quote, unquote};
+use crate::wire::json::{Json, Object, quote, unquote};
 
 /// Blocks are cut one by one only if so few need it. Each costs a notice and a save.
 const MOST_CUT_APART: usize = 8;

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use tidegate::{Bytes, Cut, Gate, Grouped, Limits, Notice, Room, Stream, count_newlines};
 
 use super::{Losses, Shown};
-use crate::proxy::json::unquote;
+use crate::wire::json::unquote;
 
 /// The media that one result may still hold.
 pub(super) struct Allowance<'a> {

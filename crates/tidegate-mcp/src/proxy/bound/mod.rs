@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 use tidegate::{Bounded, Bytes, Cut, Gate, Notice, Room, Tokens};
 
-use super::json::{Json, Object, list, quote, scrub};
+use crate::wire::json::{Json, Object, list, quote, scrub};
 use blocks::{Blocks, Kind};
 use value::Value;
 
@@ -21,7 +21,7 @@ use value::Value;
 const NOTICE_SIZE: u64 = 90;
 
 /// Bounds a `CallToolResult`.
-pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
+pub(crate) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
     // Content that is no list is not valid, but a lenient host would show it.
     let blocks = result.member("content").and_then(Json::list);
     let blocks = blocks.unwrap_or_else(|| result.get("content").map(Json::Parsed).as_slice().to_vec().into());
@@ -38,7 +38,7 @@ pub(super) fn tool_result(gate: &Gate, mut result: Object) -> Option<String> {
 }
 
 /// Bounds a `ReadResourceResult`.
-pub(super) fn resource(gate: &Gate, result: Object) -> Option<String> {
+pub(crate) fn resource(gate: &Gate, result: Object) -> Option<String> {
     let contents = result.member("contents")?.list()?;
     if contents.iter().all(|content| content.object().is_some_and(|content| blocks::is_page(&content))) {
         return None;
@@ -50,7 +50,7 @@ pub(super) fn resource(gate: &Gate, result: Object) -> Option<String> {
 }
 
 /// Bounds a JSON-RPC error.
-pub(super) fn error(gate: &Gate, error: Object) -> Option<String> {
+pub(crate) fn error(gate: &Gate, error: Object) -> Option<String> {
     let message = error.get("message").unwrap_or("\"\"");
     let Some(Fitted { blocks, value, .. }) =
         fit(gate, Kind::Message, &[Json::Parsed(message)], error.get("data"))

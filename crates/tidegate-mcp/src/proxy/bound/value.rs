@@ -8,7 +8,7 @@ use tidegate::{Gate, Room};
 use super::blocks::Blocks;
 use super::source::Source;
 use super::{Losses, Shown};
-use crate::proxy::json::{Object, compact, quote};
+use crate::wire::json::{Object, compact, quote};
 
 /// The member that holds the notice.
 const NOTICE: &str = "tidegate";

@@ -1,16 +1,14 @@
 //! Where a server is, and what proves to it who we are.
 
 use std::fmt;
-use std::net::IpAddr;
-use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
+use tidegate_protocols::http::{ClientError, client_for};
 
 use crate::ProxyError;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_REDIRECTS: usize = 5;
 /// A shorter value, such as `2`, would match all over a message, and is no secret.
 const SHORTEST_SECRET: usize = 4;
@@ -25,10 +23,10 @@ pub struct Endpoint {
 impl Endpoint {
     /// The server at an `http` or `https` URL.
     pub fn new(url: &str) -> Result<Self, ProxyError> {
-        let url = Url::parse(url).map_err(|error| ProxyError::Url(error.to_string()))?;
+        let url = Url::parse(url)?;
         match url.scheme() {
             "http" | "https" => Ok(Self { url, headers: HeaderMap::new() }),
-            _ => Err(ProxyError::Url("it starts with neither http:// nor https://".to_owned())),
+            _ => Err(ProxyError::Scheme),
         }
     }
 
@@ -36,7 +34,7 @@ impl Endpoint {
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, ProxyError> {
         let name = HeaderName::try_from(name.trim()).map_err(|_| ProxyError::HeaderName)?;
         let mut value =
-            HeaderValue::try_from(value.trim()).map_err(|_| ProxyError::HeaderValue(name.to_string()))?;
+            HeaderValue::try_from(value.trim()).map_err(|_| ProxyError::HeaderValue(name.clone()))?;
         value.set_sensitive(true);
         self.headers.append(name, value);
         Ok(self)
@@ -63,27 +61,14 @@ impl Endpoint {
         secrets
     }
 
-    pub(super) fn client(&self) -> reqwest::Result<Client> {
-        // It fails if the program has chosen a provider already, which is as good.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+    pub(super) fn client(&self) -> Result<Client, ClientError> {
         // The headers are for this origin only, and any other redirect would turn a POST into a GET.
         let origin = self.url.origin();
         let redirects = Policy::custom(move |attempt| {
             let same = attempt.url().origin() == origin && matches!(attempt.status().as_u16(), 307 | 308);
             if same && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
         });
-        let mut client =
-            Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirects).referer(false);
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
-            client = client.no_proxy();
-            if self.url.scheme() == "http" {
-                // Nothing here uses TLS, so the system's certificates need not be read, or even be there.
-                client = client.tls_certs_only([]);
-            }
-        }
-        client.user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION"))).build()
+        Ok(client_for(&self.url)?.redirect(redirects).build()?)
     }
 }
 

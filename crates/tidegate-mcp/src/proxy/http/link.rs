@@ -1,26 +1,27 @@
 //! One message's way to the server, and the way back of all that answers it.
 
-use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use tidegate::Bytes;
+use tidegate_protocols::http::{ClientError, is_event_stream, root_cause};
+use tidegate_protocols::sse;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Endpoint;
-use super::events::Events;
 use super::mirror::{Mirror, encode};
-use crate::proxy::framing::{Frame, Framer};
-use crate::proxy::json::{Id, Message, Object, quote};
 use crate::proxy::lock;
 use crate::proxy::relay::{Relay, stated_revision};
+use crate::wire::events::Events;
+use crate::wire::framing::{Frame, Framer};
+use crate::wire::json::{Object, quote};
+use crate::wire::{Id, Message};
 
 const SESSION: &str = "mcp-session-id";
 const REVISION: &str = "mcp-protocol-version";
-const EVENT_STREAM: &str = "text/event-stream";
 const INITIALIZED: &str = "notifications/initialized";
 const HEADER_MISMATCH: &str = "-32020";
 /// The wait before a stream is opened again, unless the server names one.
@@ -84,7 +85,7 @@ pub(super) struct Link {
 type Problem = String;
 
 impl Link {
-    pub fn new(relay: Arc<Relay>, endpoint: Endpoint) -> reqwest::Result<Arc<Self>> {
+    pub fn new(relay: Arc<Relay>, endpoint: Endpoint) -> Result<Arc<Self>, ClientError> {
         let (client, most) = (endpoint.client()?, relay.limits().max_message_bytes);
         let (session, mirror, reopening) = Default::default();
         Ok(Arc::new(Self { relay, endpoint, client, most, session, mirror, reopening }))
@@ -201,7 +202,7 @@ impl Link {
         if post.id.is_none() && response.status().is_success() {
             return Ok(());
         }
-        if !is_stream(&response) {
+        if !is_event_stream(&response) {
             let mut framer = Framer::new(self.most);
             let too_large = || self.relay.too_large("the server's message");
             response
@@ -229,7 +230,7 @@ impl Link {
                     return Ok(());
                 }
             };
-            if !awaited() || events.last_id.is_none() || post.revision.is_some() {
+            if !awaited() || events.reader.last_id().is_none() || post.revision.is_some() {
                 return ending;
             }
             response = self.resume(&mut events).await?;
@@ -253,10 +254,10 @@ impl Link {
     async fn open_stream(&self, events: &mut Events) -> reqwest::Result<Response> {
         events.restart();
         let mut headers = lock(&self.session).headers.clone();
-        headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        headers.insert(ACCEPT, HeaderValue::from_static(sse::MEDIA_TYPE));
         events
-            .last_id
-            .as_ref()
+            .reader
+            .last_id()
             .and_then(|id| HeaderValue::from_bytes(id).ok())
             .map(|id| headers.insert("last-event-id", id));
         self.request(Method::GET, headers).send().await
@@ -265,9 +266,9 @@ impl Link {
     async fn resume(&self, events: &mut Events) -> Result<Response, Problem> {
         let mut problem = String::new();
         for _ in 0..MOST_RESUMES {
-            sleep(events.retry.unwrap_or(RECONNECT)).await;
+            sleep(events.reader.retry().unwrap_or(RECONNECT)).await;
             problem = match self.open_stream(events).await {
-                Ok(response) if response.status().is_success() && is_stream(&response) => {
+                Ok(response) if response.status().is_success() && is_event_stream(&response) => {
                     return Ok(response);
                 }
                 Ok(response) => format!("HTTP {}", response.status()),
@@ -284,7 +285,7 @@ impl Link {
             let (mut events, mut failures) = (Events::new(link.most), 0);
             loop {
                 match link.open_stream(&mut events).await {
-                    Ok(mut response) if response.status().is_success() && is_stream(&response) => {
+                    Ok(mut response) if response.status().is_success() && is_event_stream(&response) => {
                         failures = 0;
                         while let Ok(Some(bytes)) = response.chunk().await {
                             events.push(&bytes, &mut |frame| link.pass_on(frame));
@@ -294,7 +295,8 @@ impl Link {
                     Ok(response) if !matches!(response.status().as_u16(), 409 | 429 | 502..=504) => return,
                     _ => failures = (failures + 1).min(5),
                 }
-                sleep(events.retry.unwrap_or(RECONNECT).max(RECONNECT * ((1 << failures) - 1))).await;
+                sleep(events.reader.retry().unwrap_or(RECONNECT).max(RECONNECT * ((1 << failures) - 1)))
+                    .await;
             }
         });
         lock(&self.session).listener.replace(listener.abort_handle()).inspect(AbortHandle::abort);
@@ -357,14 +359,6 @@ impl Link {
     }
 }
 
-fn is_stream(response: &Response) -> bool {
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
-}
-
-/// The root cause, without the URL, which may hold a key.
 fn explain(error: reqwest::Error) -> Problem {
-    let error = error.without_url();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-    format!("the connection to the server failed: {}", cause.unwrap_or(&error))
+    format!("the connection to the server failed: {}", root_cause(error))
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::proxy::json::{Object, items, unquote};
+use crate::wire::json::{Object, items, unquote};
 
 /// Properties that are nested deeper are not looked at.
 const DEEPEST: usize = 32;

@@ -1,12 +1,10 @@
 //! A server behind streamable HTTP: with a session up to revision 2025-11-25, and without one after it.
 
 mod endpoint;
-mod events;
 mod link;
 mod mirror;
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::ProxyError;
 use super::host::TICK;
-use super::json::{Id, Message};
 use super::relay::{Relay, cancelled_id};
+use crate::wire::{Id, Message};
 pub use endpoint::Endpoint;
 use link::{Link, Post};
 
@@ -28,7 +26,7 @@ const IN_ORDER: Duration = Duration::from_secs(5);
 pub(super) fn run(relay: Arc<Relay>, endpoint: Endpoint) -> Result<(), ProxyError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (sender, receiver) = mpsc::channel(1);
-    let link = Link::new(relay.clone(), endpoint).map_err(io::Error::other)?;
+    let link = Link::new(relay.clone(), endpoint)?;
     std::thread::Builder::new().name("proxy-stdin".into()).spawn({
         let relay = relay.clone();
         move || {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tidegate::Bytes;
 
-use crate::proxy::framing::{Frame, Framer};
+use super::framing::{Frame, Framer};
 
 /// Hands on each message until stdin ends.
-pub(crate) fn read_messages(most: Bytes, mut on: impl FnMut(Frame)) {
+pub fn read_messages(most: Bytes, mut on: impl FnMut(Frame)) {
     let mut framer = Framer::new(most);
     let mut input = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
     loop {
@@ -28,6 +28,6 @@ pub(crate) fn read_messages(most: Bytes, mut on: impl FnMut(Frame)) {
 }
 
 /// Whether `event`, a hang-up or an error comes within `wait`.
-pub(crate) fn ready(fd: impl AsFd, event: PollFlags, wait: Duration) -> bool {
+pub fn ready(fd: impl AsFd, event: PollFlags, wait: Duration) -> bool {
     poll(&mut [PollFd::new(&fd, event)], Timespec::try_from(wait).ok().as_ref()) == Ok(1)
 }

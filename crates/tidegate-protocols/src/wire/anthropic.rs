@@ -1,9 +1,36 @@
 //! Anthropic's Messages.
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Options, count, without_nulls};
-use crate::model::{Call, Finish, Message, Prompt, Reply, Tool};
+use super::{Options, append, as_object, count, slot, without_nulls};
+use crate::reply::parse;
+use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
+
+#[derive(Serialize)]
+pub(super) struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a RawValue,
+}
+
+pub(super) fn tools<'a>(prompt: &Prompt<'a>) -> Vec<Tool<'a>> {
+    let tool = |ToolSchema { name, description, parameters }: &'a ToolSchema| Tool {
+        name,
+        description,
+        input_schema: parameters,
+    };
+    prompt.tools.iter().map(tool).collect()
+}
+
+fn result(CallResult { call, text, is_error }: &CallResult) -> Value {
+    let mut block = json!({"type": "tool_result", "content": text, "tool_use_id": call.id});
+    if *is_error {
+        block["is_error"] = true.into();
+    }
+    block
+}
 
 pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
     let block = |text: &str| json!({"type": "text", "text": text});
@@ -13,7 +40,6 @@ pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
             Message::User(text) => turns.push(("user", vec![block(text)])),
             Message::Said(text) => turns.push(("assistant", vec![block(text)])),
             Message::Calls { reply, results } => {
-                let result = |(call, text): &(&Call, &str)| json!({"type": "tool_result", "content": text, "tool_use_id": call.id});
                 turns.extend([("assistant", reply.to_vec()), ("user", results.iter().map(result).collect())]);
             }
         }
@@ -28,15 +54,12 @@ pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
         block["cache_control"] = json!({"type": "ephemeral"});
     }
 
-    let tool = |Tool { name, description, parameters }: &Tool| json!({"name": name, "description": description, "input_schema": parameters});
-    let mut body = json!({
-        "model": options.model,
-        "max_tokens": options.max_reply,
-        "system": [system],
-        "tools": prompt.tools.iter().map(tool).collect::<Value>(),
-    });
-    if !options.may_call {
+    let mut body = json!({"model": options.model, "max_tokens": prompt.max_reply, "system": [system]});
+    if !prompt.may_call {
         body["tool_choice"] = json!({"type": "none"});
+    }
+    if let Some(effort) = options.effort {
+        body["output_config"] = json!({"effort": effort});
     }
     let message = |(role, blocks): (&str, Vec<Value>)| {
         Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
@@ -54,15 +77,15 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         calls.push(Call::take(Some(block["id"].as_str()?.to_owned()), block, "input", false)?);
     }
     let finish = match body["stop_reason"].as_str() {
-        Some("max_tokens" | "model_context_window_exceeded") => Finish::Cut,
+        Some("max_tokens") => Finish::Cut,
+        Some("model_context_window_exceeded") => Finish::WindowFull,
         Some(reason @ "refusal") => Finish::Refused(reason.to_owned()),
-        Some("pause_turn" | "schema_enforcement_failed") => Finish::Broken,
+        Some("pause_turn") => Finish::Paused,
+        Some("schema_enforcement_failed") => Finish::Broken,
+        // It says that it made a call, and none arrived.
+        Some("tool_use") if calls.is_empty() => Finish::Broken,
         _ => Finish::Whole,
     };
-    if let (Finish::Cut, Some(last)) = (&finish, calls.last_mut()) {
-        // Its input parses, but may be only the start of what was meant.
-        last.arguments = None;
-    }
     let [fresh, written, cached, output] =
         ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"]
             .map(|key| count(&body["usage"][key]));
@@ -70,4 +93,26 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         Reply::usage(Some([fresh, written, cached].into_iter().flatten().sum()), cached, output, None);
     let text = Reply::join(echo.iter().filter_map(|block| block["text"].as_str()));
     Some(Reply { echo, text, calls, usage, finish })
+}
+
+pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
+    let index = &event["index"];
+    match event["type"].as_str().unwrap_or_default() {
+        "message_start" => append(body, &without_nulls(&event["message"]).unwrap_or_default()),
+        "content_block_start" => append(slot(body, "content", index), &event["content_block"]),
+        "content_block_delta" => append(slot(body, "content", index), &event["delta"]),
+        "content_block_stop" => {
+            let block = slot(body, "content", index);
+            let written = block.as_object_mut().and_then(|block| block.remove("partial_json"));
+            if let Some(json) = written.as_ref().and_then(Value::as_str).filter(|json| !json.is_empty()) {
+                block["input"] = parse(json).unwrap_or(json.into());
+            }
+        }
+        "message_delta" => {
+            body["stop_reason"] = event["delta"]["stop_reason"].clone();
+            append(as_object(&mut body["usage"]), &event["usage"]);
+        }
+        _ => (),
+    }
+    body["stop_reason"].is_string()
 }

@@ -1,7 +1,5 @@
 //! JSON that is opened only as far as needed, so that what we do not touch keeps its bytes and costs no memory.
 
-mod message;
-
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -9,15 +7,14 @@ use std::sync::Arc;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-pub(super) use message::{Id, Message};
-pub(super) use tidegate_core::json::{compact, quote, scrub, unquote};
+pub use tidegate_core::json::{compact, quote, scrub, unquote};
 
 /// The blocks of a result that are opened along with it. More could take more memory than their text.
 const OPENED_BLOCKS: usize = 64;
 
 /// A value, opened or not.
 #[derive(Clone, Debug)]
-pub(crate) enum Json<'a> {
+pub enum Json<'a> {
     Parsed(&'a str),
     Written(String),
     Object(Object<'a>),
@@ -59,7 +56,7 @@ impl fmt::Display for Json<'_> {
 
 /// An object's members in their order. A key is held as its text and as its JSON.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>, Json<'a>)>);
+pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, str>, Json<'a>)>);
 
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
@@ -135,7 +132,7 @@ impl fmt::Display for Object<'_> {
 /// What is being read. The way from a message to its blocks is opened in one pass, as a pass over a large
 /// result takes milliseconds.
 #[derive(Clone, Copy, PartialEq)]
-enum Open {
+pub(super) enum Open {
     Message,
     Result,
     Blocks,
@@ -143,7 +140,7 @@ enum Open {
 }
 
 impl Open {
-    fn read(self, json: &str) -> serde_json::Result<Object<'_>> {
+    pub fn read(self, json: &str) -> serde_json::Result<Object<'_>> {
         let mut reader = serde_json::Deserializer::from_str(json);
         let Json::Object(object) = self.deserialize(&mut reader)? else {
             unreachable!("a map was asked for")
@@ -193,12 +190,12 @@ impl<'a> Visitor<'a> for Open {
     }
 }
 
-pub(super) fn items(json: &str) -> Option<Vec<&str>> {
+pub fn items(json: &str) -> Option<Vec<&str>> {
     let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     Some(items.into_iter().map(RawValue::get).collect())
 }
 
-pub(super) fn list(items: &[impl std::borrow::Borrow<str>]) -> String {
+pub fn list(items: &[impl std::borrow::Borrow<str>]) -> String {
     format!("[{}]", items.join(","))
 }
 

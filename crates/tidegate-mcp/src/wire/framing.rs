@@ -6,7 +6,8 @@ use std::string::FromUtf8Error;
 
 use tidegate::Bytes;
 
-use super::json::{Id, Object};
+use super::Id;
+use super::json::Object;
 
 /// A buffer that has grown past this is given back after its message.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -14,7 +15,7 @@ const KEPT_BUFFER: usize = 1 << 20;
 const LONGEST_MEMBER: usize = 1024;
 
 /// What a peer sent.
-pub(crate) enum Frame<'a> {
+pub enum Frame<'a> {
     /// One line, which may or may not be a message.
     Whole(Cow<'a, str>),
     /// A message past the limit, reported as soon as it is known whose it is.
@@ -23,12 +24,14 @@ pub(crate) enum Frame<'a> {
 
 /// The call that a message belongs to.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Subject {
+pub enum Subject {
+    /// The request with this id.
     Request(Id),
+    /// The answer to it.
     Response(Id),
 }
 
-pub(crate) struct Framer {
+pub struct Framer {
     most: usize,
     state: State,
 }
@@ -108,7 +111,7 @@ impl Framer {
 /// Finds the [`Subject`] of a message that is too large or too broken to parse. The id may come last, as the
 /// TypeScript SDK writes it, and values may hold ids of their own.
 #[derive(Default)]
-pub(crate) struct Skimmer {
+pub struct Skimmer {
     depth: u64,
     in_string: bool,
     escaped: bool,

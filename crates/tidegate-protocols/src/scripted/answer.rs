@@ -90,7 +90,11 @@ impl Reply {
             "tool_calls": calls.collect::<Value>(),
         });
         json!({
-            "choices": [{"message": message, "finish_reason": self.finish("stop", "tool_calls", "length")}],
+            "id": "chatcmpl-1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": "scripted",
+            "choices": [{"index": 0, "message": message, "finish_reason": self.finish("stop", "tool_calls", "length")}],
             "usage": self.usage(["prompt_tokens", "completion_tokens", "total_tokens"]),
         })
     }
@@ -98,15 +102,19 @@ impl Reply {
     /// Reasoning is handed out only to a client that asks for it.
     fn responses(&self, with_reasoning: bool) -> Value {
         let sealed = self.signature.iter().filter(|_| with_reasoning);
-        let reasoning = sealed.map(|it| json!({"type": "reasoning", "summary": [], "encrypted_content": it}));
+        let reasoning = sealed.map(|it| json!({"type": "reasoning", "id": format!("rs_{it}"), "summary": [], "encrypted_content": it}));
         let said = self.said.iter().map(|text| {
-            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+            let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+            json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content})
         });
         let calls = self.calls.iter().map(|Call { id, name, written, .. }| {
-            json!({"type": "function_call", "call_id": id, "name": name, "arguments": written})
+            json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": written})
         });
         json!({
             "id": "resp_1",
+            "object": "response",
+            "created_at": 0,
+            "incomplete_details": self.cut.then(|| json!({"reason": "max_output_tokens"})),
             "model": "scripted",
             "status": self.finish("completed", "completed", "incomplete"),
             "output": reasoning.chain(said).chain(calls).collect::<Value>(),
@@ -125,6 +133,10 @@ impl Reply {
         // Half of the input is said to come from the cache, which this protocol counts apart.
         let cached = Tokens(self.input.0 / 2);
         json!({
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": "scripted",
             "content": thinking.chain(said).chain(calls).collect::<Value>(),
             "stop_reason": self.finish("end_turn", "tool_use", "max_tokens"),
             "usage": {
@@ -152,14 +164,12 @@ impl Reply {
 }
 
 pub(super) fn too_long(api: Api) -> Value {
-    let error = match api {
-        Api::OpenAiChat | Api::OpenAiResponses => {
-            json!({"code": "context_length_exceeded", "message": "Too long."})
-        }
-        Api::Anthropic => json!({"type": "invalid_request_error", "message": "prompt is too long"}),
+    match api {
+        Api::OpenAiChat | Api::OpenAiResponses => api.error_body(400, "context_length_exceeded", "Too long."),
+        Api::Anthropic => api.error_body(400, "invalid_request_error", "prompt is too long"),
         Api::Gemini => {
-            json!({"message": "The input token count exceeds the maximum number of tokens allowed."})
+            let message = "The input token count exceeds the maximum number of tokens allowed.";
+            api.error_body(400, "invalid_argument", message)
         }
-    };
-    json!({"error": error})
+    }
 }

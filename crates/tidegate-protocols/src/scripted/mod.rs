@@ -1,30 +1,33 @@
 //! A scripted model on loopback, for tests and examples. It needs no key and has no skill: a function of
 //! yours decides each reply.
 //!
-//! It speaks all four protocols, bills what it is sent, cuts a reply at its bound, and refuses a history that
+//! It speaks all four protocols, whole or streamed as the request asks, bills what it is sent, cuts a reply at its bound, and refuses a history that
 //! a provider would refuse: a call without exactly one result, or reasoning that did not come back intact.
 
 mod answer;
-mod http;
+mod events;
 mod request;
+mod server;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use hyper::HeaderMap;
 use serde_json::{Value, json};
 use tidegate::Tokens;
 
 use crate::{Api, Model, ModelError};
+use server::{Answer, Message, Server};
 
 /// A request as the script sees it, whatever its protocol.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Request {
     /// Its protocol.
     pub api: Api,
+    /// The instructions.
+    pub system: String,
     /// The first user message.
     pub task: String,
     /// How many replies the history holds.
@@ -39,8 +42,16 @@ pub struct Request {
     pub input: Tokens,
     /// The key that came with it.
     pub key: String,
-    /// The request as it was sent.
+    /// Whether it asks for a stream of events.
+    pub streams: bool,
+    /// Its path and query.
+    pub target: String,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its body.
     pub body: Value,
+    /// The same as it was written.
+    pub written: String,
     /// When its last byte arrived.
     pub received: Instant,
     /// When the answer before it on this connection was sent.
@@ -61,6 +72,7 @@ impl Request {
 
 /// What the script answers.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Step {
     /// Text, and no call.
     Say(String),
@@ -68,6 +80,8 @@ pub enum Step {
     Calls(Vec<(String, Value)>),
     /// The same step, with no usage in the answer.
     Unmetered(Box<Step>),
+    /// The same step, with a pause after each event of a stream.
+    Slow(Duration, Box<Step>),
     /// The provider's error for an input that does not fit the window.
     TooLong,
     /// Any other answer.
@@ -114,35 +128,25 @@ struct Books {
 struct Shared {
     script: Box<dyn Fn(&Request) -> Step + Send + Sync>,
     books: Mutex<Books>,
-    closed: AtomicBool,
 }
 
 /// The server. It stops listening when dropped.
 pub struct Scripted {
-    address: SocketAddr,
+    server: Server,
     shared: Arc<Shared>,
 }
 
 impl Scripted {
     /// Serves `script` on a free port. Requests run side by side, so a script may block.
     pub fn serve(script: impl Fn(&Request) -> Step + Send + Sync + 'static) -> io::Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0")?;
-        let shared =
-            Arc::new(Shared { script: Box::new(script), books: Mutex::default(), closed: false.into() });
-        let server = Self { address: listener.local_addr()?, shared: shared.clone() };
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !shared.closed.load(Ordering::SeqCst))
-            {
-                let shared = shared.clone();
-                thread::spawn(move || http::converse(stream, |message| shared.answer(message)));
-            }
-        });
-        Ok(server)
+        let shared = Arc::new(Shared { script: Box::new(script), books: Mutex::default() });
+        let answering = shared.clone();
+        Ok(Self { server: Server::start(move |message| answering.answer(message))?, shared })
     }
 
     /// Its base URL.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.server.address)
     }
 
     /// A client for it, over `api`.
@@ -161,41 +165,37 @@ impl Scripted {
     }
 }
 
-impl Drop for Scripted {
-    fn drop(&mut self) {
-        self.shared.closed.store(true, Ordering::SeqCst);
-        // Wakes the listener.
-        let _ = TcpStream::connect(self.address);
-    }
-}
-
 impl Shared {
     fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn answer(&self, message: http::Message) -> Option<http::Answer> {
+    fn answer(&self, message: Message) -> Option<Answer> {
         let request = match request::read(message) {
             Ok(request) => request,
-            Err(fault) => {
-                return Some((400, String::new(), json!({"error": {"message": fault}}).to_string()));
-            }
+            Err(fault) => return Some(Answer::whole(400, json!({"error": {"message": fault}}).to_string())),
         };
         self.books().requests.push(request.clone());
         self.play(&request, (self.script)(&request), true)
     }
 
-    fn play(&self, request: &Request, step: Step, metered: bool) -> Option<http::Answer> {
+    fn play(&self, request: &Request, step: Step, metered: bool) -> Option<Answer> {
         let (text, calls) = match step {
             Step::Say(text) => (text, Vec::new()),
             Step::Calls(calls) => (String::new(), calls),
             Step::Unmetered(step) => return self.play(request, *step, false),
-            Step::TooLong => return Some((400, String::new(), answer::too_long(request.api).to_string())),
-            Step::Raw { status, headers, body } => return Some((status, headers, body)),
+            Step::Slow(pause, step) => return Some(Answer { pause, ..self.play(request, *step, metered)? }),
+            Step::TooLong => return Some(Answer::whole(400, answer::too_long(request.api).to_string())),
+            Step::Raw { status, headers, body } => {
+                return Some(Answer { headers, ..Answer::whole(status, body) });
+            }
             Step::Stall => return None,
         };
         let (body, output) = answer::write(request, &text, calls, metered);
         self.books().billed += request.input + output;
-        Some((200, String::new(), body.to_string()))
+        Some(match request.streams {
+            true => Answer::stream(events::of(request, body)),
+            false => Answer::whole(200, body.to_string()),
+        })
     }
 }

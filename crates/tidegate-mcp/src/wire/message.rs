@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Object, Open, quote, unquote};
+use super::json::{Object, Open, quote, unquote};
 
 /// A JSON-RPC message.
-pub(crate) struct Message<'a> {
+pub struct Message<'a> {
     pub members: Object<'a>,
     pub result: Option<Object<'a>>,
 }
@@ -36,7 +36,7 @@ impl<'a> Message<'a> {
 
 /// A request's id as JSON text, in one spelling however a peer writes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Id(pub String);
+pub struct Id(pub String);
 
 impl Id {
     pub fn parse(json: &str) -> Option<Self> {

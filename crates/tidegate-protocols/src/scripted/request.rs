@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::Value;
 use tidegate::Tokens;
 
-use super::{Request, http};
+use super::{Message, Request};
 use crate::Api;
 
 /// What a message is billed.
@@ -22,7 +22,7 @@ enum Item {
     Result { id: String, text: String },
 }
 
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
@@ -49,11 +49,12 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
     let mut system =
         text(&body["instructions"]) + &text(&body["system"]) + &text(&body["systemInstruction"]["parts"]);
     let mut items = Vec::new();
+    items.extend(body["input"].as_str().map(|task| Item::User(task.to_owned())));
     let signature = |value: &Value| value.as_str().map(|signature| Item::Signature(signature.to_owned()));
     for message in ["messages", "input", "contents"].into_iter().flat_map(|key| list(&body[key])) {
         let (role, content) = (&message["role"], &message["content"]);
         match api {
-            _ if role == "system" => system += &text(content),
+            _ if role == "system" || role == "developer" => system += &text(content),
             Api::OpenAiChat if role == "tool" => items.push(result(&message["tool_call_id"], content)),
             Api::OpenAiChat => {
                 items.extend(signature(&message["reasoning_content"]));
@@ -80,7 +81,10 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
                     items.extend(signature(&part["thoughtSignature"]));
                     items.push(match (part.get("functionCall"), part.get("functionResponse")) {
                         (Some(made), _) => call(&made["id"], &made["name"], &made["args"]),
-                        (_, Some(answer)) => result(&answer["id"], &answer["response"]["output"]),
+                        (_, Some(answer)) => {
+                            let response = &answer["response"];
+                            result(&answer["id"], response.get("error").unwrap_or(&response["output"]))
+                        }
                         _ => spoken(role, &part["text"]),
                     });
                 }
@@ -97,15 +101,11 @@ pub(super) fn prefix(results: &[String]) -> String {
 }
 
 /// Reads a request, or says why a provider would refuse it.
-pub(super) fn read(message: http::Message) -> Result<Request, String> {
-    let api = match message.target.as_str() {
-        "/v1/chat/completions" => Api::OpenAiChat,
-        "/v1/responses" => Api::OpenAiResponses,
-        "/v1/messages" => Api::Anthropic,
-        path if path.starts_with("/v1beta/models/") && path.ends_with(":generateContent") => Api::Gemini,
-        path => return Err(format!("nothing is served at {path}")),
-    };
-    let body: Value = serde_json::from_slice(&message.body).map_err(|error| error.to_string())?;
+pub(super) fn read(message: Message) -> Result<Request, String> {
+    let api =
+        Api::of_path(&message.target).ok_or_else(|| format!("nothing is served at {}", message.target))?;
+    let written = String::from_utf8(message.body).map_err(|error| error.to_string())?;
+    let body: Value = serde_json::from_str(&written).map_err(|error| error.to_string())?;
     let (system, items) = items(api, &body);
     let count = |text: &str| cost(api, text);
     let mut input = count(&system) + count(&body["tools"].to_string());
@@ -152,16 +152,23 @@ pub(super) fn read(message: http::Message) -> Result<Request, String> {
     let forbidden = body["tool_choice"] == "none"
         || body["tool_choice"]["type"] == "none"
         || body["toolConfig"]["functionCallingConfig"]["mode"] == "NONE";
+    let header = |name| message.headers.get(name)?.to_str().ok();
+    let key = ["authorization", "x-api-key", "x-goog-api-key"].into_iter().find_map(header);
     Ok(Request {
         api,
+        system,
         task: task.ok_or("there is no user message")?,
         turn,
         results,
         may_call: !forbidden && body["tools"].is_array(),
         max_reply: Tokens(max_reply.unwrap_or(u64::MAX)),
         input,
-        key: message.key,
+        key: key.unwrap_or_default().trim_start_matches("Bearer ").to_owned(),
+        streams: body["stream"] == true || message.target.contains(":streamGenerateContent"),
+        target: message.target,
+        headers: message.headers,
         body,
+        written,
         received: message.received,
         follows: message.follows,
     })

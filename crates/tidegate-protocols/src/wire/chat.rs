@@ -1,0 +1,105 @@
+//! OpenAI's Chat Completions, and the servers that imitate it.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Options, append, as_object, count, items, slot, without_nulls};
+use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+pub(super) struct Tool<'a> {
+    function: &'a ToolSchema,
+}
+
+pub(super) fn tools<'a>(prompt: &Prompt<'a>) -> Vec<Tool<'a>> {
+    prompt.tools.iter().map(|function| Tool { function }).collect()
+}
+
+fn result(CallResult { call, text, .. }: &CallResult) -> Value {
+    json!({"role": "tool", "tool_call_id": call.id, "content": text})
+}
+
+pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
+    let mut messages = vec![json!({"role": "system", "content": prompt.system})];
+    for message in &prompt.messages {
+        match message {
+            Message::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Message::Said(text) => messages.push(json!({"role": "assistant", "content": text})),
+            Message::Calls { reply, results } => {
+                messages.extend_from_slice(reply);
+                messages.extend(results.iter().map(result));
+            }
+        }
+    }
+    let dialect = options.dialect;
+    let bound = if dialect.newer_bound { "max_completion_tokens" } else { "max_tokens" };
+    let mut body = json!({"model": options.model, bound: prompt.max_reply});
+    if !prompt.may_call {
+        body["tool_choice"] = "none".into();
+    }
+    if let Some(key) = prompt.cache_key.filter(|_| dialect.takes_cache_key) {
+        body["prompt_cache_key"] = key.into();
+    }
+    if let Some(effort) = options.effort.or(dialect.needs_reasoning_off.then_some("none")) {
+        body["reasoning_effort"] = effort.into();
+    }
+    body["messages"] = messages.into();
+    body
+}
+
+pub(super) fn reply(body: &Value) -> Option<Reply> {
+    let choice = &body["choices"][0];
+    let mut message = without_nulls(&choice["message"])?;
+    message["role"] = "assistant".into();
+    let mut calls = Vec::new();
+    for made in message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
+        let id = made["id"].as_str()?.to_owned();
+        calls.push(Call::take(Some(id), made.get_mut("function")?, "arguments", true)?);
+    }
+    // Mistral writes a list of chunks.
+    let chunks = items(&message["content"]).filter_map(|chunk| chunk["text"].as_str());
+    let text = Reply::join(chunks.chain(message["content"].as_str()));
+    let reason = choice["finish_reason"].as_str().unwrap_or_default().to_ascii_lowercase();
+    // Beside OpenAI's own reasons stand those of Mistral, OpenRouter, DeepSeek, Z.ai and vLLM.
+    let finish = match (message["refusal"].as_str().unwrap_or_default(), reason.as_str()) {
+        ("", _) if choice["error"].is_object() => Finish::Broken,
+        ("", "length" | "max_tokens") => Finish::Cut,
+        ("", "model_length" | "model_context_window_exceeded") => Finish::WindowFull,
+        ("", "content_filter" | "sensitive") => Finish::Refused(reason),
+        (
+            "",
+            "error" | "network_error" | "insufficient_system_resource" | "abort" | "malformed_function_call",
+        ) => Finish::Broken,
+        ("", "tool_calls" | "function_call") if calls.is_empty() => Finish::Broken,
+        ("", _) => Finish::Whole,
+        (refusal, _) => Finish::Refused(refusal.to_owned()),
+    };
+    let usage = &body["usage"];
+    let [input, output, total] =
+        ["prompt_tokens", "completion_tokens", "total_tokens"].map(|key| count(&usage[key]));
+    let usage = Reply::usage(input, count(&usage["prompt_tokens_details"]["cached_tokens"]), output, total);
+    Some(Reply { echo: vec![message], text, calls, usage, finish })
+}
+
+pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
+    append(&mut body["usage"], &event["usage"]);
+    let Some(news) = items(&event["choices"]).find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+    else {
+        return false;
+    };
+    let choice = slot(body, "choices", &Value::Null);
+    let message = as_object(&mut choice["message"]);
+    let mut delta = news["delta"].as_object().cloned().unwrap_or_default();
+    for call in items(&delta.remove("tool_calls").unwrap_or_default()) {
+        let mut piece = call.as_object().cloned().unwrap_or_default();
+        let index = piece.remove("index").unwrap_or_default();
+        append(slot(message, "tool_calls", &index), &piece.into());
+    }
+    append(message, &delta.into());
+    let ended = news["finish_reason"].is_string();
+    if ended {
+        choice["finish_reason"] = news["finish_reason"].clone();
+    }
+    ended
+}
