@@ -17,6 +17,10 @@ fn selector(line: &str) -> Selector {
         bytes: word('b'),
         tail: word('t').and_then(|lines| lines.parse().ok()),
         pointer: word('p'),
+        before: word('B').and_then(|lines| lines.parse().ok()),
+        after: word('A').and_then(|lines| lines.parse().ok()),
+        head: word('h').and_then(|lines| lines.parse().ok()),
+        line_numbers: word('n').is_some(),
     }
 }
 
@@ -64,7 +68,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let answer = answer.bounded();
         assert_bounded(answer.text(), gate.limits());
         let mut part = Vec::new();
-        let by_lines = selector.tail.is_none() && selector.bytes.is_none();
+        let by_lines = selector.head.or(selector.tail).is_none() && selector.bytes.is_none();
         if gate.recall_raw(id, &selector, &mut part).is_ok()
             && let Some(text) = if_clean(&raw).filter(|_| whole && by_lines)
             && let Some(range) = plain_range(selector.lines.as_deref().unwrap_or(":"))

@@ -21,11 +21,12 @@ fn examples(subcommand: &str) -> &'static [&'static str] {
         "cap" => &["cap build.log", "cap --max-output-tokens 2k --json < build.log"],
         "recall" => &[
             "recall ID --grep 'error|warning' -C 3",
-            "recall ID --lines 100:200",
+            "recall ID --lines 100:200 -n",
+            "recall ID --pointer /output --grep FAILED -A 20",
             "recall ID --raw > all.log",
         ],
         "read" => &["read src/parser.rs --outline", "read src/parser.rs --symbol Parser.next"],
-        "search" => &["search 'fn \\w+_token' src --glob '*.rs'"],
+        "search" => &["search 'fn \\w+_token' src tests --glob '*.rs' -C 3", "search -l TODO"],
         "list" => &["list src --glob '*.rs'"],
         "mcp" => &["mcp --root /path/to/project --allow exec,write"],
         "proxy" => &[

@@ -56,11 +56,26 @@ fn counter(count: Py<PyAny>) -> Tokenizer {
     }))
 }
 
-/// `grep`, `context`, `lines`, `bytes`, `tail` and `pointer`.
-type Selectors = (Option<String>, usize, Option<String>, Option<String>, Option<u64>, Option<String>);
-
-fn selector((grep, context, lines, bytes, tail, pointer): Selectors) -> Selector {
-    Selector { grep, context, lines, bytes, tail, pointer }
+/// The fields of a [`Selector`], from a `dict` that holds those that are wanted.
+fn selector(given: &Bound<'_, PyDict>) -> PyResult<Selector> {
+    fn field<'py, T: FromPyObjectOwned<'py> + Default>(
+        given: &Bound<'py, PyDict>,
+        name: &str,
+    ) -> PyResult<T> {
+        given.get_item(name)?.map_or(Ok(T::default()), |value| value.extract().map_err(Into::into))
+    }
+    Ok(Selector {
+        grep: field(given, "grep")?,
+        context: field(given, "context")?,
+        before: field(given, "before")?,
+        after: field(given, "after")?,
+        lines: field(given, "lines")?,
+        bytes: field(given, "bytes")?,
+        head: field(given, "head")?,
+        tail: field(given, "tail")?,
+        pointer: field(given, "pointer")?,
+        line_numbers: field(given, "line_numbers")?,
+    })
 }
 
 #[pymethods]
@@ -129,8 +144,9 @@ impl Gate {
         Recorder(Some(self.of(Some(tool)).record()))
     }
 
-    fn recall(&self, py: Python<'_>, id: &str, selectors: Selectors) -> PyResult<Bounded> {
-        let recall = || self.of(Some("recall")).recall(id, &selector(selectors)).map(|found| found.bounded());
+    fn recall(&self, py: Python<'_>, id: &str, selectors: &Bound<'_, PyDict>) -> PyResult<Bounded> {
+        let selector = selector(selectors)?;
+        let recall = || self.of(Some("recall")).recall(id, &selector).map(|found| found.bounded());
         py.detach(recall).map(Bounded).map_err(errors::recall)
     }
 
@@ -138,11 +154,10 @@ impl Gate {
         &self,
         py: Python<'py>,
         id: &str,
-        selectors: Selectors,
+        selectors: &Bound<'_, PyDict>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let mut raw = Vec::new();
-        py.detach(|| self.of(Some("recall")).recall_raw(id, &selector(selectors), &mut raw))
-            .map_err(errors::recall)?;
+        let (selector, mut raw) = (selector(selectors)?, Vec::new());
+        py.detach(|| self.of(Some("recall")).recall_raw(id, &selector, &mut raw)).map_err(errors::recall)?;
         Ok(PyBytes::new(py, &raw))
     }
 }

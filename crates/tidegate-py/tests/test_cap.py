@@ -69,6 +69,10 @@ def test_recall_takes_each_selector(log):
     assert tidegate.recall_raw(id, lines="2:2") == b"step 2 ok\n"
     rows = tidegate.cap(json.dumps({"rows": [{"n": n} for n in range(20_000)]}))
     assert json.loads(tidegate.recall(rows.id, pointer="/rows/777").text) == {"n": 777}
+    assert tidegate.recall(rows.id, pointer="/rows", tail=1).text == '/rows/19999\t{"n":19999}\n'
+    assert tidegate.recall(id, head=1, line_numbers=True).text == "1:step 1 ok\n"
+    assert tidegate.recall(id, grep="step 7 ", before=1, after=0).text == "6-step 6 ok\n7:step 7 ok\n"
+    assert tidegate.recall_raw(id, head=1) == b"step 1 ok\n"
 
 
 def test_recall_errors_have_types(log):

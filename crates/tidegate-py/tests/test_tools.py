@@ -85,6 +85,8 @@ def test_the_recall_function_is_the_recall_tool(log):
     assert set(inspect.signature(recall).parameters) == set(definition.schema["properties"])
     id = re.search(r"tool recall (\w+)", tidegate.bounded(lambda: log)())[1]
     assert recall(id, lines="2:2", grep="") == "step 2 ok\n"
+    assert recall(id, head=1, line_numbers=True) == "1:step 1 ok\n"
+    assert recall(id, grep="step 7 ", before=1, after=1) == "6-step 6 ok\n7:step 7 ok\n8-step 8 ok\n"
     assert recall("wrong").startswith("error:")
     assert tidegate.recall_tool(tidegate.Gate(recall_tool="log_recall")).__name__ == "log_recall"
 

@@ -9,6 +9,7 @@ use crate::Bytes;
 const LONGEST: Bytes = Bytes(64 << 10);
 /// Each `\w` takes about 50 kB, as it stands for the letters of every script.
 const LARGEST_COMPILED: usize = 4 << 20;
+const MOST_CONTEXT: usize = 1000;
 
 /// Runs `build`, given the most bytes that the compiled pattern may take. An error goes on from "the pattern".
 pub(crate) fn compile<T, E: Display>(
@@ -43,6 +44,30 @@ pub(crate) fn by_lines(text: &str) -> Result<Regex, String> {
 pub(crate) fn may_anchor(text: &str) -> bool {
     let turns_off = |group: &str| group.trim_start_matches(char::is_alphabetic).starts_with('-');
     text.contains(r"\A") || text.contains(r"\z") || text.split("(?").skip(1).any(turns_off)
+}
+
+/// The lines that are shown before and after each match.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Around {
+    pub before: usize,
+    pub after: usize,
+}
+
+/// More lines around a match were asked for than are held.
+#[derive(Debug, thiserror::Error)]
+#[error("context may be at most {MOST_CONTEXT} lines; ask for a range of lines")]
+pub(crate) struct TooMuchContext;
+
+impl Around {
+    /// As in `grep`, `before` and `after` win over `context`.
+    pub fn new(context: usize, before: Option<usize>, after: Option<usize>) -> Result<Self, TooMuchContext> {
+        let (before, after) = (before.unwrap_or(context), after.unwrap_or(context));
+        if before.max(after) > MOST_CONTEXT { Err(TooMuchContext) } else { Ok(Self { before, after }) }
+    }
+
+    pub fn is_none(self) -> bool {
+        self == Self::default()
+    }
 }
 
 /// What to add when nothing matched. `grep` takes `a\|b` for a choice, so a reader would believe the miss.

@@ -29,11 +29,23 @@ pub struct Read {
 pub struct Search {
     /// A regular expression, as ripgrep takes it; (?i) ignores case
     pattern: String,
-    /// A file or folder [default: .]
-    path: Option<String>,
+    /// Files and folders [default: .]
+    paths: Vec<String>,
     /// Only files that match, such as '*.rs'; '!*.md' excludes
     #[arg(short, long)]
     glob: Option<String>,
+    /// Lines to show around each match
+    #[arg(short = 'C', long, value_name = "N")]
+    context: Option<usize>,
+    /// Lines to show before each match
+    #[arg(short = 'B', long, alias = "before-context", value_name = "N")]
+    before: Option<usize>,
+    /// Lines to show after each match
+    #[arg(short = 'A', long, alias = "after-context", value_name = "N")]
+    after: Option<usize>,
+    /// Only the paths of the files that match
+    #[arg(short = 'l', long, alias = "files-with-matches")]
+    files_only: bool,
 }
 
 #[derive(clap::Args, Serialize)]
@@ -52,7 +64,10 @@ impl Read {
 }
 
 impl Search {
-    pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
+    pub fn execute(mut self, context: &Context) -> anyhow::Result<u8> {
+        // The tool takes 0 for "not given", but `-C 3 -A 0` means what it does in grep.
+        let around = self.context.take();
+        (self.before, self.after) = (self.before.or(around), self.after.or(around));
         call("search", self, context)
     }
 }

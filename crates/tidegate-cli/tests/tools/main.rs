@@ -80,6 +80,23 @@ fn the_subcommands_answer_as_the_tools_do_and_name_flags() {
 }
 
 #[test]
+fn search_and_recall_take_the_flags_of_grep() {
+    let home = Home::new();
+    home.file("a", "one\ntwo\nthree\n");
+    home.file("b", "two\n");
+    home.file("c", "two\n");
+    assert_eq!(home.ok(&["search", "-C1", "-A0", "two", "a", "b"]), "a-1-one\na:2:two\n--\nb:1:two\n");
+    assert_eq!(home.ok(&["search", "-l", "two"]), "a\nb\nc\n");
+
+    home.file("ran.json", serde_json::json!({"code": 1, "output": rows(9000)}).to_string());
+    let cut = home.ok(&["cap", "ran.json"]);
+    let recall = ["recall", &cut.split_once("tidegate recall ").unwrap().1[..13], "--pointer", "/output"];
+    let recall = |flags: &[&str]| home.ok(&[&recall, flags].concat());
+    assert_eq!(recall(&["--grep", "^row 77$", "-B1", "-A", "0"]), "76-row 76\n77:row 77\n");
+    assert_eq!(recall(&["--head", "2", "-n"]), "1:row 1\n2:row 2\n");
+}
+
+#[test]
 fn a_shell_may_read_outside_its_folder_and_errors_go_to_stderr() {
     let home = Home::new();
     home.file("../outside.txt", "text\n");

@@ -159,10 +159,14 @@ class Gate:
         *,
         grep: str | None = None,
         context: int = 0,
+        before: int | None = None,
+        after: int | None = None,
         lines: str | None = None,
         bytes: str | None = None,
+        head: int | None = None,
         tail: int | None = None,
         pointer: str | None = None,
+        line_numbers: bool = False,
         **limits: Limit,
     ) -> Bounded:
         """Reads or searches what a result left out. Without a selector, gives the first page.
@@ -171,22 +175,34 @@ class Gate:
             id: The id of a cut result.
             grep: Lines that match this regular expression, with their numbers.
             context: Lines to show around each match.
+            before: Lines to show before each match, instead of `context`.
+            after: Lines to show after each match, instead of `context`.
             lines: `A:B`, counted from 1, both included.
             bytes: `A:B`, counted from 0, without byte B.
+            head: The first so many lines.
             tail: The last so many lines.
-            pointer: A part of a JSON document, such as `/rows/0`.
+            pointer: A part of a JSON document, such as `/rows/0`. Other selectors apply to its lines.
+            line_numbers: Put the number of each line before it.
             **limits: Limits for this call.
 
         Raises:
             RecallError: The id is unknown, or the selector is senseless.
         """
-        return self._with(limits, "recall").recall(id, (grep, context, lines, bytes, tail, pointer))
+        search = {"grep": grep, "context": context, "before": before, "after": after}
+        part = {"lines": lines, "bytes": bytes, "head": head, "tail": tail, "pointer": pointer}
+        return self._with(limits, "recall").recall(id, {**search, **part, "line_numbers": line_numbers})
 
     def recall_raw(
-        self, id: str, *, lines: str | None = None, bytes: str | None = None, tail: int | None = None
+        self,
+        id: str,
+        *,
+        lines: str | None = None,
+        bytes: str | None = None,
+        head: int | None = None,
+        tail: int | None = None,
     ) -> bytes:
         """The original bytes, without any bound: not for a model. Raises if they are not all saved."""
-        return self._native.recall_raw(id, (None, 0, lines, bytes, tail, None))
+        return self._native.recall_raw(id, {"lines": lines, "bytes": bytes, "head": head, "tail": tail})
 
 
 def _request(

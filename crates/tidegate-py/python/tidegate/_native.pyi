@@ -21,7 +21,7 @@ __all__ = [
     "run",
 ]
 
-_Selectors: TypeAlias = tuple[str | None, int, str | None, str | None, int | None, str | None]
+_Selectors: TypeAlias = dict[str, str | int | None]
 
 VERSION: str
 

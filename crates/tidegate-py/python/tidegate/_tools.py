@@ -126,10 +126,15 @@ def recall_tool(gate: Gate | None = None) -> Callable[..., str]:
         tail: int | None = None,
         pointer: str | None = None,
         max_output_tokens: int | None = None,
+        before: int | None = None,
+        after: int | None = None,
+        head: int | None = None,
+        line_numbers: bool | None = None,
     ) -> str:
-        selectors = {"grep": grep, "context": context, "lines": lines, "bytes": bytes, "tail": tail}
-        arguments = {"id": id, **selectors, "pointer": pointer, "max_output_tokens": max_output_tokens}
-        return tools.call(RECALL, arguments).text
+        search = {"grep": grep, "context": context, "before": before, "after": after}
+        part = {"lines": lines, "bytes": bytes, "head": head, "tail": tail, "pointer": pointer}
+        form = {"line_numbers": line_numbers, "max_output_tokens": max_output_tokens}
+        return tools.call(RECALL, {"id": id, **search, **part, **form}).text
 
     definition = next(tool for tool in tools.definitions() if tool.name == RECALL)
     described = [

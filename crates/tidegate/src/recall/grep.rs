@@ -5,96 +5,63 @@ use std::collections::VecDeque;
 
 use regex::Regex;
 
-use super::{RecallError, Request, Span};
+use super::matches::Matches;
+use super::{RecallError, Request};
+use crate::pattern::{self, Around};
 use crate::store::Window;
-use crate::{Body, Draw, Grouped, Marker, Notice, Page, RecallBy, Room, clean, count_newlines, pattern};
+use crate::{Marker, clean, count_newlines};
 
-const MOST_CONTEXT: usize = 1000;
 /// A longer line is shown as the text around each match.
 const LONG_LINE: usize = 1000;
 const AROUND: usize = 150;
 /// A line that spans windows is searched with this much overlap.
 const OVERLAP: usize = 4096;
 
-/// A match with the rows that lead up to it. A page ends between two of these.
-struct Hit {
-    text: String,
-    at: Window<'static>,
-}
-
-pub(super) struct Matches {
-    hits: Vec<Hit>,
-    /// The first match that was only counted.
-    beyond: Option<Window<'static>>,
-    matching_lines: u64,
-    advice: &'static str,
-    end: u64,
-    span: Span,
-    id: String,
-    by: RecallBy,
-}
-
 struct Search {
     found: Matches,
     pattern: Regex,
     /// It tests for the ends of its text, so a window can fail to match though a line of it does.
     anchored: bool,
-    context: usize,
-    room_left: usize,
-    before: VecDeque<(u64, String)>,
+    around: Around,
+    /// The last lines, which no row shows yet.
+    before: VecDeque<(Window<'static>, String)>,
+    /// The lines that are still to be shown after the last match.
     after: usize,
-    last_row: u64,
     last_match: u64,
     /// The end of the last window, if that stopped inside a line.
     carry: String,
+    /// Where each line starts with its position in a JSON document, that of this line. It is shown and not searched.
+    position: Option<String>,
 }
 
-impl Matches {
-    pub(super) fn gather(request: &Request, pattern: &str, context: usize) -> Result<Self, RecallError> {
-        if context > MOST_CONTEXT {
-            return Err(RecallError::Selector(format!(
-                "context may be at most {MOST_CONTEXT} lines; ask for a range of lines"
-            )));
-        }
-        let (span, id, by) = (request.span.clone(), request.id.clone(), request.gate.recalls_by().clone());
-        let advice = pattern::advice(pattern);
-        let mut search = Search {
-            found: Self { hits: Vec::new(), beyond: None, matching_lines: 0, advice, end: 0, span, id, by },
-            pattern: pattern::by_lines(pattern)
-                .map_err(|cause| RecallError::Selector(format!("the pattern {cause}")))?,
-            anchored: pattern::may_anchor(pattern),
-            context,
-            room_left: request.most,
-            before: VecDeque::new(),
-            after: 0,
-            last_row: 0,
-            last_match: 0,
-            carry: String::new(),
-        };
-        request
-            .scan(true, |window| search.window(window, request.stored.total))
-            .map_err(|error| request.unreadable(error))?;
-        Ok(search.found)
-    }
-
-    fn page(&self, hits: usize) -> Page {
-        let text: String = self.hits[..hits].iter().map(|hit| hit.text.as_str()).collect();
-        let Some(next) = self.hits.get(hits).map(|hit| &hit.at).or(self.beyond.as_ref()) else {
-            return Page::whole(text);
-        };
-        let (selector, range) = self.span.rest(next, self.end);
-        let call = format!(
-            "next: {} {}",
-            self.by.call(&self.id, &[("grep", "RE")]),
-            self.by.argument(selector, range)
-        );
-        Page::part(Notice::new().fact(self.total()).way_on(call), text)
-    }
-
-    fn total(&self) -> String {
-        let verb = if self.matching_lines == 1 { "matches" } else { "match" };
-        format!("{} {verb}", Grouped(self.matching_lines).of("line"))
-    }
+pub(super) fn search(
+    request: &Request,
+    pattern: &str,
+    around: Around,
+    in_range: bool,
+) -> Result<Matches, RecallError> {
+    let has_positions = request.value.as_ref().is_some_and(|value| value.is_container);
+    let range = if in_range { format!(" in {}", request.span) } else { String::new() };
+    let advice = match has_positions && (pattern.contains(": ") || pattern.contains(", ")) {
+        true => "; JSON is searched without a space after : or ,",
+        false => pattern::advice(pattern),
+    };
+    let mut search = Search {
+        found: Matches::new(request, around, range + advice),
+        pattern: pattern::by_lines(pattern)
+            .map_err(|cause| RecallError::Selector(format!("the pattern {cause}")))?,
+        anchored: pattern::may_anchor(pattern) || (has_positions && pattern.contains('^')),
+        around,
+        before: VecDeque::new(),
+        after: 0,
+        last_match: 0,
+        carry: String::new(),
+        position: has_positions.then(String::new),
+    };
+    // The last line of a value has a line break, so its end need not be known.
+    let total = if request.value.is_some() { u64::MAX } else { request.output.stored.total };
+    request.scan(true, |window| search.window(window, total))?;
+    Ok(search.found)
 }
 
 impl Search {
@@ -110,12 +77,23 @@ impl Search {
             _ => window,
         };
         let bytes = window.bytes;
+        let whole_lines = window.starts_line && bytes.ends_with(b"\n");
+        let text = clean(bytes);
         // Of a window without a match, only the last lines can matter.
-        let quiet = self.after == 0
-            && self.carry.is_empty()
-            && !self.anchored
-            && !self.pattern.is_match(&clean(bytes));
-        let last_lines = || memchr::memrchr_iter(b'\n', bytes).nth(self.context + 1).map_or(0, |lf| lf + 1);
+        let quiet =
+            self.after == 0 && self.carry.is_empty() && !self.anchored && !self.pattern.is_match(&text);
+        if quiet && whole_lines && self.around.before == 0 {
+            return;
+        }
+        let only_counted =
+            self.found.is_full() && self.position.is_none() && matches!(text, Cow::Borrowed(_));
+        if only_counted && whole_lines && !quiet {
+            self.found.matching_lines +=
+                text.lines().filter(|line| self.pattern.is_match(line)).count() as u64;
+            return;
+        }
+        let last_lines =
+            || memchr::memrchr_iter(b'\n', bytes).nth(self.around.before + 1).map_or(0, |lf| lf + 1);
         let mut from = if quiet { last_lines() } else { 0 };
         let mut line = window.line + count_newlines(&bytes[..from]);
         while from < bytes.len() {
@@ -132,6 +110,12 @@ impl Search {
     }
 
     fn line(&mut self, raw: &[u8], at: Window<'static>, goes_on: bool) {
+        let mut passed = 0;
+        if let Some(position) = self.position.as_mut().filter(|_| at.starts_line) {
+            passed = memchr::memchr(b'\t', raw).map_or(0, |tab| tab + 1);
+            position.replace_range(.., &String::from_utf8_lossy(&raw[..passed]));
+        }
+        let (raw, raw_offset) = (&raw[passed..], at.offset + passed as u64);
         let cleaned = clean(raw);
         let own = cleaned.trim_end_matches(['\r', '\n']);
         let carry = std::mem::take(&mut self.carry);
@@ -158,7 +142,7 @@ impl Search {
             }
             self.found.matching_lines +=
                 u64::from(std::mem::replace(&mut self.last_match, at.line) != at.line);
-            if self.found.beyond.is_some() {
+            if self.found.is_full() {
                 return;
             }
             if text.len() <= LONG_LINE && at.starts_line && !text.contains(['\n', '\0']) {
@@ -171,8 +155,11 @@ impl Search {
             let end = text[start..end].find('\n').map_or(end, |lf| start + lf);
             // Offsets in the text are offsets in the output only if cleaning changed nothing.
             let exact = matches!(cleaned, Cow::Borrowed(_));
-            let offset =
-                if exact { (at.offset + start as u64).saturating_sub(carry.len() as u64) } else { at.offset };
+            let offset = if exact {
+                (raw_offset + start as u64).saturating_sub(carry.len() as u64)
+            } else {
+                at.offset
+            };
             let row = format!(
                 "{} {}",
                 Marker(format_args!("{} byte {offset}", if exact { "from" } else { "after" })),
@@ -185,73 +172,38 @@ impl Search {
             );
             (from, first) = (from.max(end), false);
         }
-        if first && at.starts_line && self.context > 0 && self.found.beyond.is_none() {
-            self.context_row(at.line, own);
+        if first && at.starts_line && !self.around.is_none() && !self.found.is_full() {
+            self.context_row(at, own);
         }
     }
 
-    fn hit(&mut self, at: Window<'static>, row: &str, may_start_page: bool) {
-        if self.room_left == 0 {
-            self.found.beyond = may_start_page.then_some(at);
-            return;
+    fn hit(&mut self, at: Window<'static>, text: &str, may_start_page: bool) {
+        let before = std::mem::take(&mut self.before);
+        let page_start = may_start_page.then(|| before.front().map_or(at, |(first, _)| *first));
+        if self.found.begin_match(page_start, before.len()) {
+            before.iter().for_each(|(at, row)| self.found.row(at.line, '-', row));
+            self.found.row(at.line, ':', &self.placed(text));
+            self.after = self.around.after;
         }
-        if may_start_page {
-            self.found.hits.push(Hit { text: String::new(), at });
-        }
-        for (line, text) in std::mem::take(&mut self.before) {
-            self.row(line, '-', &text);
-        }
-        self.row(at.line, ':', row);
-        self.after = self.context;
     }
 
-    fn context_row(&mut self, line: u64, text: &str) {
+    fn placed(&self, text: &str) -> String {
+        [self.position.as_deref().unwrap_or_default(), text].concat()
+    }
+
+    fn context_row(&mut self, at: Window<'static>, text: &str) {
         let shown = text[..text.floor_char_boundary(LONG_LINE)].lines().next().unwrap_or_default();
-        let row = if shown.len() < text.len() {
-            format!("{shown} {}", Marker("rest omitted"))
-        } else {
-            shown.to_owned()
-        };
+        let mut row = self.placed(shown);
+        if shown.len() < text.len() {
+            row = format!("{row} {}", Marker("rest omitted"));
+        }
         if self.after > 0 {
             self.after -= 1;
-            return self.row(line, '-', &row);
+            return self.found.row(at.line, '-', &row);
         }
-        if self.before.len() == self.context {
+        self.before.push_back((at, row));
+        if self.before.len() > self.around.before {
             self.before.pop_front();
-        }
-        self.before.push_back((line, row));
-    }
-
-    fn row(&mut self, line: u64, kind: char, text: &str) {
-        let apart = self.context > 0 && self.last_row > 0 && line > self.last_row + 1;
-        let row = format!("{}{line}{kind}{text}\n", if apart { "--\n" } else { "" });
-        self.room_left = self.room_left.saturating_sub(row.len());
-        self.last_row = line;
-        if let Some(hit) = self.found.hits.last_mut() {
-            hit.text.push_str(&row);
-        }
-    }
-}
-
-impl Draw for Matches {
-    fn draw(&self, room: &Room) -> Page {
-        if self.hits.is_empty() {
-            let mut body = Body::default();
-            body.push_note(&format!("[tidegate: no line matches{}]\n", self.advice));
-            return Page::whole(body);
-        }
-        let all = self.page(self.hits.len());
-        if room.fits(&all.to_string()) {
-            return all;
-        }
-        match room.most(self.hits.len() - 1, |hits| self.page(hits).to_string()) {
-            0 => {
-                let call = self.by.call(&self.id, &[("lines", &format!("{}:", self.hits[0].at.line))]);
-                let notice = Notice::new().fact(format!("{}; the first is cut", self.total())).way_on(call);
-                let start = room.less(&notice.line()).clip(&self.hits[0].text).to_owned();
-                Page::part(notice, start)
-            }
-            hits => self.page(hits),
         }
     }
 }

@@ -1,19 +1,22 @@
 //! Reading back what a result left out. An answer is bounded like any result, and is never saved again.
 
 mod grep;
+mod matches;
 mod page;
-mod part;
 mod selector;
+mod value;
 
+use std::fmt;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use crate::store::{SaveState, Stored, Window};
-use crate::{Gate, Grouped, Pending, count_newlines, is_id};
+use crate::{Draw, Gate, Grouped, Page, Pending, RecallBy, Room, count_newlines, is_id};
 pub use selector::Selector;
 use selector::Span;
 #[cfg(feature = "tools")]
 pub(crate) use selector::line_range;
+use value::JsonValue;
 
 /// Why a recall has no answer.
 #[derive(Debug, thiserror::Error)]
@@ -46,73 +49,121 @@ pub enum RecallError {
     Incomplete(String),
 }
 
-/// An opened output and the range that is asked of it.
-struct Request<'a> {
-    gate: &'a Gate,
+/// An opened output.
+struct Output {
     id: String,
     stored: Stored,
-    span: Span,
-    lines: u64,
-    /// More text than this cannot fit one answer.
-    most: usize,
 }
 
-impl<'a> Request<'a> {
-    fn open(gate: &'a Gate, id: &str, selector: &Selector) -> Result<Self, RecallError> {
+impl Output {
+    fn open(gate: &Gate, id: &str) -> Result<Self, RecallError> {
         let id = Some(id.trim().to_ascii_lowercase()).filter(|id| is_id(id)).ok_or(RecallError::NotAnId)?;
         let unreadable = |error| RecallError::Unreadable { id: id.clone(), error };
-        let limits = gate.limits();
-        let stored = gate.store().storage().open(&id, limits).map_err(unreadable)?;
+        let saved = gate.store().storage().open(&id, gate.limits()).map_err(unreadable)?;
         let stored =
-            Stored::new(stored.ok_or_else(|| RecallError::Unknown(id.clone()))?).map_err(unreadable)?;
-        let lines = stored.lines().map_err(unreadable)?;
-        // UTF-16 can grow by half when it is decoded.
-        let span = selector
-            .span(lines, stored.total + if stored.is_utf16() { stored.total / 2 } else { 0 })
-            .map_err(|error| {
-                let growing = if stored.state == SaveState::Growing {
-                    " so far; its command is still running"
-                } else {
-                    ""
-                };
-                RecallError::Selector(format!("{error}{growing}"))
-            })?;
-        let most =
-            limits.max_output_bytes.as_usize().min(limits.max_output_tokens.as_usize().saturating_mul(32));
-        Ok(Self { gate, id, stored, span, lines, most })
+            Stored::new(saved.ok_or_else(|| RecallError::Unknown(id.clone()))?).map_err(unreadable)?;
+        Ok(Self { id, stored })
     }
 
     fn unreadable(&self, error: io::Error) -> RecallError {
         RecallError::Unreadable { id: self.id.clone(), error }
     }
 
+    fn windows(
+        &self,
+        as_text: bool,
+        visit: impl FnMut(Window) -> ControlFlow<()>,
+    ) -> Result<(), RecallError> {
+        self.stored.windows(as_text, visit).map_err(|error| self.unreadable(error))
+    }
+
+    /// Its lines, and the most bytes that it can have as text.
+    fn size(&self) -> Result<(u64, u64), RecallError> {
+        let Stored { total, .. } = self.stored;
+        // UTF-16 can grow by half when it is decoded.
+        let bytes = total + if self.stored.is_utf16() { total / 2 } else { 0 };
+        Ok((self.stored.lines().map_err(|error| self.unreadable(error))?, bytes))
+    }
+}
+
+/// A text, which is an output or a JSON value in it, and the range that is asked of it.
+struct Request<'a> {
+    gate: &'a Gate,
+    output: Output,
+    value: Option<JsonValue>,
+    span: Span,
+    /// The lines of the text. 0 where a value is searched whole, as counting them would double that work.
+    lines: u64,
+    /// More text than this cannot fit one answer.
+    most: usize,
+}
+
+/// More text than this cannot fit one answer.
+fn most_bytes(gate: &Gate) -> usize {
+    let limits = gate.limits();
+    limits.max_output_bytes.as_usize().min(limits.max_output_tokens.as_usize().saturating_mul(32))
+}
+
+impl<'a> Request<'a> {
+    fn new(
+        gate: &'a Gate,
+        output: Output,
+        value: Option<JsonValue>,
+        selector: &Selector,
+    ) -> Result<Self, RecallError> {
+        let (lines, bytes) = match &value {
+            Some(_) if selector.grep.is_some() && !selector.has_range() => (0, 0),
+            Some(value) => value.size(&output)?,
+            None => output.size()?,
+        };
+        let span = selector.span(lines, bytes).map_err(|error| match output.stored.state {
+            SaveState::Growing if value.is_none() => {
+                RecallError::Selector(format!("{error} so far; its command is still running"))
+            }
+            _ => error,
+        })?;
+        Ok(Self { gate, output, value, span, lines, most: most_bytes(gate) })
+    }
+
     /// Goes through the saved parts of the span.
-    fn scan(&self, as_text: bool, mut visit: impl FnMut(Window)) -> io::Result<()> {
-        self.stored.windows(as_text, |window| {
+    fn scan(&self, as_text: bool, mut visit: impl FnMut(Window)) -> Result<(), RecallError> {
+        let in_span = |window: Window| {
             let part = self.span.part(window, as_text)?;
             if !part.bytes.is_empty() {
                 visit(part);
             }
             ControlFlow::Continue(())
-        })
+        };
+        match &self.value {
+            Some(value) => value.windows(&self.output, in_span),
+            None => self.output.windows(as_text, in_span),
+        }
+    }
+
+    /// The start of a call that asks for another range of the same text.
+    fn call(&self) -> Call {
+        let by = self.gate.recalls_by().clone();
+        let call = Call { start: by.call(&self.output.id, &[]), by };
+        self.value.iter().fold(call, |call, value| call.with("pointer", value.cited()))
     }
 
     /// What the reader must know if the span reaches something that is not saved.
     fn caveat(&self) -> Result<Option<String>, RecallError> {
-        if self.stored.state == SaveState::Whole {
+        let stored = &self.output.stored;
+        // A value is saved whole, or is an error.
+        if stored.state == SaveState::Whole || self.value.is_some() {
             return Ok(None);
         }
-        let gap = self.stored.gap();
+        let gap = stored.gap();
         let (mut end, mut line, mut gap_lines) = (0, 1, None);
-        let find_gap = self.stored.windows(true, |window| {
+        self.output.windows(true, |window| {
             if window.offset != end {
                 gap_lines = Some((line, window.line));
             }
             (end, line) =
                 (window.offset + window.bytes.len() as u64, window.line + count_newlines(window.bytes));
             ControlFlow::Continue(())
-        });
-        find_gap.map_err(|error| self.unreadable(error))?;
+        })?;
         let (first, last) = gap_lines.unwrap_or((line, self.lines.max(line)));
         let (meets_gap, meets_end) = match &self.span {
             Span::Lines(lines) => (*lines.start() <= last && *lines.end() >= first, *lines.end() >= line),
@@ -126,7 +177,7 @@ impl<'a> Request<'a> {
             ));
         }
         let lines = Grouped(self.lines).of("line");
-        match self.stored.state {
+        match stored.state {
             SaveState::Growing if meets_end => caveats.push(format!("still running; {lines} so far")),
             SaveState::Interrupted if meets_end => {
                 caveats.push(format!("only partly saved: saving was interrupted after {lines}"))
@@ -137,23 +188,56 @@ impl<'a> Request<'a> {
     }
 }
 
+/// A call of recall, as its reader writes one.
+#[derive(Clone)]
+struct Call {
+    start: String,
+    by: RecallBy,
+}
+
+impl Call {
+    fn with(&self, name: &str, value: impl fmt::Display) -> Self {
+        Self { start: format!("{} {}", self.start, self.by.argument(name, value)), by: self.by.clone() }
+    }
+
+    fn numbered(&self) -> Self {
+        match self.by {
+            RecallBy::Command(_) => Self { start: format!("{} -n", self.start), by: self.by.clone() },
+            _ => self.with("line_numbers", true),
+        }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.start)
+    }
+}
+
 impl Gate {
     /// A part of a saved output. If it does not fit, its notice names the next page.
     pub fn recall(&self, id: &str, selector: &Selector) -> Result<Pending, RecallError> {
-        let request = Request::open(self, id, selector)?;
-        if let Some(pointer) = &selector.pointer {
-            if *selector != Selector::pointer(pointer) {
-                return Err(RecallError::Selector("pointer goes with no other selector".to_owned()));
+        let (output, around) = (Output::open(self, id)?, selector.around()?);
+        let value = selector.pointer.as_ref().map(|pointer| JsonValue::find(&output, pointer)).transpose()?;
+        let only_pointer = selector.grep.is_none() && !selector.has_range() && !selector.line_numbers;
+        let as_json = match value.as_ref().filter(|_| only_pointer) {
+            Some(value) if value.is_container => {
+                return Ok(Pending::drawn(self, value.shrunk(self, &output)?));
             }
-            return Ok(Pending::drawn(self, part::gather(&request, pointer)?));
-        }
+            Some(value) => value.literal(&output, most_bytes(self))?,
+            None => None,
+        };
+        let request = Request::new(self, output, value, selector)?;
         let mut answer = match &selector.grep {
             Some(pattern) => {
-                Pending::drawn(self, grep::Matches::gather(&request, pattern, selector.context)?)
+                Pending::drawn(self, grep::search(&request, pattern, around, selector.has_range())?)
             }
             None => {
-                let pager = page::Pager::gather(&request, selector.tail.is_some());
-                Pending::drawn(self, pager.map_err(|error| request.unreadable(error))?)
+                let pager = page::Pager::gather(&request, selector)?;
+                Pending::drawn(self, move |room: &Room| match &as_json {
+                    Some(json) if room.fits(json) => Page::whole(json.clone()),
+                    _ => pager.draw(room),
+                })
             }
         };
         if let Some(caveat) = request.caveat()? {
@@ -166,18 +250,17 @@ impl Gate {
     ///
     /// If the save is partial or still growing, what there is gets written and the error says so.
     pub fn recall_raw(&self, id: &str, selector: &Selector, mut to: impl Write) -> Result<(), RecallError> {
-        if selector.grep.is_some() || selector.pointer.is_some() {
-            return Err(RecallError::Selector("raw goes only with lines, bytes or tail".to_owned()));
+        if selector.grep.is_some() || selector.pointer.is_some() || selector.line_numbers {
+            return Err(RecallError::Selector("raw goes only with lines, bytes, head or tail".to_owned()));
         }
-        let request = Request::open(self, id, selector)?;
+        let request = Request::new(self, Output::open(self, id)?, None, selector)?;
         let mut written = Ok(());
-        let by_lines = selector.lines.is_some() || selector.tail.is_some();
-        let read = request.scan(by_lines, |window| {
+        let by_lines = selector.has_range() && selector.bytes.is_none();
+        request.scan(by_lines, |window| {
             if written.is_ok() {
                 written = to.write_all(window.bytes);
             }
-        });
-        read.map_err(|error| request.unreadable(error))?;
+        })?;
         written.and_then(|()| to.flush()).map_err(RecallError::Write)?;
         request.caveat()?.map_or(Ok(()), |caveat| Err(RecallError::Incomplete(caveat)))
     }

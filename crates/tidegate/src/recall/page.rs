@@ -1,10 +1,8 @@
 //! A contiguous part of a saved output, and where the next page starts.
 
-use std::io;
-
-use super::Request;
+use super::{Call, RecallError, Request, Selector};
 use crate::store::Window;
-use crate::{Draw, Grouped, Notice, Page, RecallBy, Room, clean, count_newlines, safe_cut};
+use crate::{Draw, Grouped, Notice, Page, Room, clean, safe_cut};
 
 /// Pages are sized in steps of this many bytes, which saves most of the token counts.
 const STEP: usize = 16;
@@ -20,15 +18,15 @@ pub(super) struct Pager {
     end: u64,
     from_end: bool,
     span: super::Span,
-    id: String,
     lines: u64,
-    by: RecallBy,
+    numbered: bool,
+    call: Call,
 }
 
 impl Pager {
-    pub(super) fn gather(request: &Request, from_end: bool) -> io::Result<Self> {
-        let nowhere = Window { bytes: &[], offset: 0, line: 1, starts_line: true };
-        let (mut raw, mut at, mut first, mut after_gap, mut end) = (Vec::new(), nowhere, None, None, 0);
+    pub(super) fn gather(request: &Request, selector: &Selector) -> Result<Self, RecallError> {
+        let (from_end, numbered) = (selector.tail.is_some(), selector.line_numbers);
+        let (mut raw, mut at, mut first, mut after_gap, mut end) = (Vec::new(), Window::START, None, None, 0);
         request.scan(true, |window| {
             let place = Window { bytes: &[], ..window };
             let jumped = first.is_some() && window.offset != end;
@@ -40,7 +38,7 @@ impl Pager {
             first.get_or_insert(place);
             if from_end && raw.len() > 2 * request.most {
                 let old = safe_cut(&raw[..raw.len() - request.most]);
-                at = after(&at, &raw[..old]);
+                at = at.after(&raw[..old]);
                 raw.drain(..old);
             }
             if from_end || (raw.len() <= request.most && at.offset + raw.len() as u64 == window.offset) {
@@ -48,7 +46,6 @@ impl Pager {
             }
             end = window.offset + window.bytes.len() as u64;
         })?;
-        let (span, id, by) = (request.span.clone(), request.id.clone(), request.gate.recalls_by().clone());
         Ok(Self {
             raw,
             at,
@@ -56,16 +53,25 @@ impl Pager {
             after_gap,
             end,
             from_end,
-            span,
-            id,
+            span: request.span.clone(),
             lines: request.lines,
-            by,
+            numbered,
+            call: if numbered { request.call().numbered() } else { request.call() },
         })
     }
 
+    /// `raw`, which starts in line `first`, as it is shown.
+    fn text(&self, raw: &[u8], first: u64) -> String {
+        if !self.numbered {
+            return clean(raw).into_owned();
+        }
+        let lines = raw.split_inclusive(|&byte| byte == b'\n').zip(first..);
+        lines.map(|(line, number)| format!("{number}:{}", clean(line))).collect()
+    }
+
     fn page(&self, from: usize, to: usize, terse: bool) -> Page {
-        let (start, shown) = (after(&self.at, &self.raw[..from]), &self.raw[from..to]);
-        let next = after(&start, shown);
+        let (start, shown) = (self.at.after(&self.raw[..from]), &self.raw[from..to]);
+        let next = start.after(shown);
         let (word, (selector, range)) = if !self.from_end {
             (
                 "next",
@@ -80,15 +86,14 @@ impl Pager {
             ("before it", ("bytes", format!("{}:{}", self.first.offset, start.offset)))
         };
         let lines = Grouped(self.lines);
-        let notice =
-            Notice::new().way_on(format!("{word}: {}", self.by.call(&self.id, &[(selector, &range)])));
+        let notice = Notice::new().way_on(format!("{word}: {}", self.call.with(selector, range)));
         let notice = match start.starts_line && next.starts_line {
             _ if terse => notice,
             true => notice.fact(format!("lines {}-{} of {lines}", start.line, next.line - 1)),
             false => notice
                 .fact(format!("bytes {}:{}, from line {} of {lines}", start.offset, next.offset, start.line)),
         };
-        Page::part(notice, clean(shown).into_owned())
+        Page::part(notice, self.text(shown, start.line))
     }
 
     /// The page with about `steps` steps of text.
@@ -107,22 +112,12 @@ impl Pager {
     }
 }
 
-/// The place after `bytes`, which start at `start`.
-fn after(start: &Window, bytes: &[u8]) -> Window<'static> {
-    Window {
-        bytes: &[],
-        offset: start.offset + bytes.len() as u64,
-        line: start.line + count_newlines(bytes),
-        starts_line: bytes.last().map_or(start.starts_line, |&last| last == b'\n'),
-    }
-}
-
 impl Draw for Pager {
     fn draw(&self, room: &Room) -> Page {
         if self.at.offset == self.first.offset && self.at.offset + self.raw.len() as u64 == self.end {
-            let whole = clean(&self.raw);
+            let whole = self.text(&self.raw, self.at.line);
             if room.fits(&whole) {
-                return Page::whole(whole.into_owned());
+                return Page::whole(whole);
             }
         }
         let terse = !room.scaled(0.6).fits(&self.sized(1, false).to_string());

@@ -14,7 +14,7 @@ use crate::{Bytes, Home, Limits};
 use folder::Folders;
 pub(crate) use save::{Finished, Save};
 pub use storage::{OutputInfo, OutputWriter, SaveState, SavedOutput, Storage, Summary};
-pub(crate) use stored::{Stored, Window};
+pub(crate) use stored::{Stored, WINDOW, Window};
 
 /// The saved outputs of a gate: a handle on a [`Storage`]. It is cheap to clone.
 #[derive(Clone)]

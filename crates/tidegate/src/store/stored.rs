@@ -12,7 +12,7 @@ use super::{SaveState, SavedOutput};
 use crate::{count_newlines, safe_cut};
 
 /// Lines up to this length are never split between windows.
-const WINDOW: usize = 256 << 10;
+pub(crate) const WINDOW: usize = 256 << 10;
 
 /// A part of the saved text that can be cleaned on its own.
 #[derive(Clone, Copy)]
@@ -22,6 +22,21 @@ pub(crate) struct Window<'a> {
     pub offset: u64,
     pub line: u64,
     pub starts_line: bool,
+}
+
+impl Window<'_> {
+    /// The place of a text's first byte.
+    pub const START: Window<'static> = Window { bytes: &[], offset: 0, line: 1, starts_line: true };
+
+    /// The place after `bytes`, which start here.
+    pub fn after(&self, bytes: &[u8]) -> Window<'static> {
+        Window {
+            bytes: &[],
+            offset: self.offset + bytes.len() as u64,
+            line: self.line + count_newlines(bytes),
+            starts_line: bytes.last().map_or(self.starts_line, |&last| last == b'\n'),
+        }
+    }
 }
 
 /// A saved output as it stood when it was opened.
@@ -91,7 +106,7 @@ impl Stored {
         decode: bool,
         mut visit: impl FnMut(Window) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        let mut at = Window { bytes: &[], offset: 0, line: 1, starts_line: true };
+        let mut at = Window::START;
         let mut start = self.start.borrow_mut();
         start.rewind()?;
         let (start, mut end, gap) = (start.by_ref().take(self.start_len), &self.end[..], self.gap());
@@ -133,9 +148,7 @@ fn read_windows(
             return Ok(ControlFlow::Break(()));
         }
         let used = bytes.len();
-        at.offset += used as u64;
-        at.line += count_newlines(bytes);
-        at.starts_line = bytes.ends_with(b"\n");
+        *at = at.after(bytes);
         buffer.copy_within(used..len, 0);
         len -= used;
     }

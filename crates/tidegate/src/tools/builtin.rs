@@ -134,3 +134,8 @@ pub(super) fn whole_number(value: &Value) -> Option<u64> {
 pub(super) fn given(argument: &Option<String>) -> Option<&str> {
     argument.as_deref().filter(|text| !text.is_empty())
 }
+
+/// They fill a number with 0.
+pub(super) fn given_count<T: Default + PartialEq>(argument: Option<T>) -> Option<T> {
+    argument.filter(|count| *count != T::default())
+}

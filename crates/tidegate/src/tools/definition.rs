@@ -61,10 +61,7 @@ impl Definition {
     }
 
     pub(super) fn with_cap(mut self, limits: &Limits) -> Self {
-        let cap = format!(
-            "Cap on the result: default {}, at most {}.",
-            limits.max_output_tokens, limits.token_ceiling
-        );
+        let cap = format!("Default {}, at most {}.", limits.max_output_tokens, limits.token_ceiling);
         if let Value::Object(properties) = self.schema.entry("properties").or_insert(json!({})) {
             properties.entry(CAP).or_insert(json!({"type": "integer", "description": cap}));
         }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::error::{ToolError, brief};
 use super::{Context, Reply};
-use crate::tools::builtin::{Builtin, given};
+use crate::tools::builtin::{Builtin, given, given_count};
 use crate::{Limits, Selector, Setting};
 
 #[derive(Deserialize, JsonSchema)]
@@ -17,14 +17,22 @@ pub(super) struct Recall {
     grep: Option<String>,
     /// Lines around each match.
     context: Option<usize>,
+    /// Lines before each match.
+    before: Option<usize>,
+    /// Lines after each match.
+    after: Option<usize>,
     /// A range such as 10:80.
     lines: Option<String>,
     /// A range such as 0:4096.
     bytes: Option<String>,
+    /// The first so many lines.
+    head: Option<u64>,
     /// The last so many lines.
     tail: Option<u64>,
-    /// A part of a JSON document, such as /rows/0.
+    /// A JSON value, such as /rows/0. Combines with the others.
     pointer: Option<String>,
+    /// Number the lines.
+    line_numbers: Option<bool>,
 }
 
 impl Builtin for Recall {
@@ -41,13 +49,18 @@ impl Builtin for Recall {
     fn run(self, context: &Context) -> Result<Reply, ToolError> {
         let [grep, lines, bytes, pointer] =
             [&self.grep, &self.lines, &self.bytes, &self.pointer].map(|text| given(text).map(str::to_owned));
-        let (around, tail) = (self.context.unwrap_or(0), self.tail.filter(|tail| *tail > 0));
-        if around > 0 && grep.is_none() {
-            return Err(ToolError::new(
-                "context goes with grep; for the lines around a line, give a wider range",
-            ));
-        }
-        let selector = Selector { grep, context: around, lines, bytes, tail, pointer };
+        let selector = Selector {
+            grep,
+            context: self.context.unwrap_or(0),
+            before: given_count(self.before),
+            after: given_count(self.after),
+            lines,
+            bytes,
+            head: given_count(self.head),
+            tail: given_count(self.tail),
+            pointer,
+            line_numbers: self.line_numbers == Some(true),
+        };
         let recalled = context.gate.recall(&self.id, &selector);
         Ok(recalled.map_err(|error| ToolError::new(brief(&error.to_string())))?.into())
     }

@@ -12,7 +12,9 @@ fn cores() -> usize {
 /// Runs `work` on this thread and on others, up to one a core and `most` in all.
 pub(crate) fn on_all_cores(most: usize, work: impl Fn() + Sync) {
     thread::scope(|scope| {
-        (1..cores().min(most)).for_each(|_| drop(Builder::new().spawn_scoped(scope, &work)));
+        // Asking for the cores reads several files.
+        (1..if most > 1 { cores().min(most) } else { 1 })
+            .for_each(|_| drop(Builder::new().spawn_scoped(scope, &work)));
         work();
     });
 }

@@ -1,7 +1,9 @@
 //! The gate as a harness uses it, on real files and processes.
 
+mod pointers;
 mod processes;
 mod recall;
+mod released;
 mod storage;
 mod store;
 

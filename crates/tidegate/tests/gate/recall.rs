@@ -15,16 +15,16 @@ fn by_length() -> Scratch {
     scratch
 }
 
-fn save(gate: &Gate, raw: impl AsRef<[u8]>) -> String {
+pub fn save(gate: &Gate, raw: impl AsRef<[u8]>) -> String {
     gate.save(raw).id().unwrap().to_owned()
 }
 
-fn recall(gate: &Gate, id: &str, selector: Selector) -> String {
+pub fn recall(gate: &Gate, id: &str, selector: Selector) -> String {
     gate.recall(id, &selector).unwrap().bounded().text().replace(id, "ID")
 }
 
 /// Follows each notice's `next`, and joins the pages.
-fn all_pages(gate: &Gate, id: &str, mut selector: Selector) -> String {
+pub fn all_pages(gate: &Gate, id: &str, mut selector: Selector) -> String {
     let mut joined = String::new();
     loop {
         let page = gate.recall(id, &selector).unwrap().bounded();
@@ -40,7 +40,7 @@ fn all_pages(gate: &Gate, id: &str, mut selector: Selector) -> String {
             ("lines", range) => Selector::lines(range),
             (_, range) => Selector::bytes(range),
         };
-        selector = Selector { grep: selector.grep, ..next };
+        selector = Selector { lines: next.lines, bytes: next.bytes, head: None, ..selector };
     }
 }
 
@@ -228,4 +228,49 @@ fn every_anchor_means_the_end_of_a_line() {
     for pattern in [r"\Arow 777\b", r"w 777\z", "(?i-m)^ROW 777$"] {
         assert_eq!(recall(&gate.gate, &id, Selector::grep(pattern)), "777:row 777\n", "{pattern}");
     }
+}
+
+#[test]
+fn context_goes_to_either_side_and_head_and_numbers_to_any_range() {
+    let gate = by_length();
+    let (gate, id) = (&gate.gate, save(&gate.gate, numbered(100_000)));
+    let around = |context, before, after| {
+        recall(gate, &id, Selector { context, before, after, ..Selector::grep("^row 50$") })
+    };
+    assert_eq!(around(0, None, Some(2)), "50:row 50\n51-row 51\n52-row 52\n");
+    assert_eq!(around(0, Some(1), None), "49-row 49\n50:row 50\n");
+    assert_eq!(around(1, Some(0), None), "50:row 50\n51-row 51\n");
+    assert_snapshot!(around(1000, None, None));
+    assert_eq!(recall(gate, &id, Selector::head(2)), "row 1\nrow 2\n");
+    assert_eq!(
+        recall(gate, &id, Selector { line_numbers: true, ..Selector::tail(1) }),
+        "100000:row 100000\n"
+    );
+    let in_head = Selector { head: Some(9), ..Selector::grep("row 50") };
+    assert_eq!(recall(gate, &id, in_head), "[tidegate: no line matches in lines 1:9]\n");
+
+    let selector = Selector { line_numbers: true, ..Selector::head(300) };
+    assert!(recall(gate, &id, selector.clone()).contains("next: tidegate recall ID -n --lines "));
+    assert_eq!(
+        all_pages(gate, &id, selector),
+        (1..=300).map(|n| format!("{n}:row {n}\n")).collect::<String>()
+    );
+    let mut raw = Vec::new();
+    gate.recall_raw(&id, &Selector::head(2), &mut raw).unwrap();
+    assert_eq!(raw, b"row 1\nrow 2\n");
+}
+
+#[test]
+fn pages_of_matches_keep_all_context_and_nothing_is_selected_as_in_a_log() {
+    let gate = scratch(&[("max_output_tokens", "400")]);
+    let line = |n: usize| if n % 97 < 2 { format!("error: case {n}") } else { format!("test {n} ok") };
+    let log: String = (1..=30_000).map(|n| line(n) + "\n").collect();
+    let (gate, id) = (&gate.gate, save(&gate.gate, &log));
+    let selector = Selector { before: Some(3), after: Some(1), ..Selector::grep("error") };
+    assert!(recall(gate, &id, selector.clone()).contains("ID --grep RE --before 3 --after 1 --lines "));
+    let row = |n: usize| format!("{n}{}{}\n", if n % 97 < 2 { ':' } else { '-' }, line(n));
+    let expected: String = (1..=30_000).filter(|n| (n + 3) % 97 < 6).map(row).collect();
+    assert_eq!(all_pages(gate, &id, selector).replace("--\n", ""), expected);
+    assert!(log.starts_with(&(all_pages(gate, &id, Selector::head(999)) + "test 1000 ok\n")));
+    assert!(recall(gate, &id, Selector::grep("ok$")).contains("| 29,381 lines match |"));
 }

@@ -223,3 +223,23 @@ fn an_escape_or_a_character_that_a_wait_splits_arrives_whole() {
     project.file("b", "");
     assert_eq!(wait(&project, json!({"job": job})), "é\n[exit code 0]\n");
 }
+
+#[test]
+fn one_call_has_its_own_timeout_within_the_operators() {
+    let project = Project::with(&[("timeout", "1s"), ("yield_time", "200ms")]);
+    let exec = |cmd: &str, timeout_ms: u64| json!({"cmd": cmd, "timeout_ms": timeout_ms});
+    assert_eq!(
+        project.error("exec", exec("echo started; sleep 600", 200)),
+        "started\n[tidegate: timed out after 200 ms (timeout) and was stopped]\n[exit code 124]\n"
+    );
+    assert!(project.ok("exec", exec("sleep 600", 700)).contains("job 1 is still running"));
+    assert!(project.error("wait", json!({"job": 1})).contains("timed out after 700 ms"));
+    let lowered = project.ok("exec", exec("sleep 600", 600_000));
+    assert!(lowered.starts_with("[timeout_ms was lowered to 1 s, the most that the operator allows]\n"));
+    assert!(project.error("wait", json!({"job": 2})).contains("timed out after 1 s"));
+
+    let unlimited = Project::with(&[("timeout", "0")]);
+    for timeout_ms in [0, u64::MAX] {
+        assert_eq!(unlimited.ok("exec", exec("echo done", timeout_ms)), "done\n");
+    }
+}

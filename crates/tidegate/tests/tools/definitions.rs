@@ -83,7 +83,7 @@ fn promising(limits: &[(&str, &str)], tool: &str, sentence: &str) -> Project {
 fn every_tool_keeps_the_cap_that_it_states() {
     let limits = [("max_output_tokens", "300"), ("token_ceiling", "900")];
     for tool in Project::new().tools.names() {
-        promising(&limits, tool, "default 300, at most 900.");
+        promising(&limits, tool, "Default 300, at most 900.");
     }
     let mut project = Project::with(&limits);
     for n in 0..500 {

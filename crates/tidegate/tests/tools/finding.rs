@@ -16,7 +16,7 @@ fn accounted(listing: &str) -> usize {
 }
 
 /// All the rows of a cut result.
-fn saved(project: &Project, result: &Bounded) -> String {
+pub fn saved(project: &Project, result: &Bounded) -> String {
     let mut saved = Vec::new();
     project.tools.gate().recall_raw(result.id().unwrap(), &Default::default(), &mut saved).unwrap();
     String::from_utf8(saved).unwrap()

@@ -8,6 +8,7 @@ mod definitions;
 mod finding;
 mod outlines;
 mod reading;
+mod searching;
 mod secrets;
 
 use std::path::PathBuf;

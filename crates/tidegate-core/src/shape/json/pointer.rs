@@ -1,8 +1,11 @@
 //! Finding one part of a document that is read in pieces.
 
+mod lines;
+
 use std::ops::Range;
 
 use super::lexer::{Handler, Kind, Lexer, MOST_DEPTH};
+use lines::Lines;
 
 /// Why a pointer names nothing.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +26,7 @@ pub enum PointerError {
 pub struct Pointer {
     lexer: Lexer,
     walk: Walk,
+    lines: Lines,
     read: u64,
 }
 
@@ -38,6 +42,13 @@ struct Walk {
     key: Option<String>,
     start: Option<u64>,
     end: Option<u64>,
+    is_container: bool,
+}
+
+impl Walk {
+    fn is_in_part(&self) -> bool {
+        self.start.is_some() && self.end.is_none()
+    }
 }
 
 /// RFC 6901 allows an index no sign and no leading zero.
@@ -64,6 +75,7 @@ impl Handler for Walk {
             let step = self.steps.get(self.depth - 1);
             self.items_to_go = step.filter(|_| kind == Kind::Array).and_then(|step| index(step));
             self.start = step.is_none().then_some(at);
+            self.is_container = matches!(kind, Kind::Array | Kind::Object);
         }
     }
 
@@ -82,6 +94,30 @@ impl Handler for Walk {
     }
 }
 
+/// Follows the pointer, and passes on what lies in its part.
+struct ToLines<'a>(&'a mut Walk, &'a mut Lines);
+
+impl Handler for ToLines<'_> {
+    fn begin_key(&mut self) {
+        self.0.begin_key();
+        self.0.is_in_part().then(|| self.1.begin_key());
+    }
+
+    fn begin(&mut self, kind: Kind, at: u64) {
+        self.0.begin(kind, at);
+        self.0.is_in_part().then(|| self.1.begin(kind));
+    }
+
+    fn text(&mut self, text: &str) {
+        if self.0.is_in_part() { self.1.text(text) } else { self.0.text(text) }
+    }
+
+    fn end(&mut self, at: u64) {
+        self.0.is_in_part().then(|| self.1.end());
+        self.0.end(at);
+    }
+}
+
 impl Pointer {
     /// Reads a pointer such as `/rows/0/name`.
     pub fn new(pointer: &str) -> Result<Self, PointerError> {
@@ -92,6 +128,7 @@ impl Pointer {
         Ok(Self {
             lexer: Lexer::default(),
             walk: Walk { steps: steps.collect(), ..Walk::default() },
+            lines: Lines::at(pointer),
             read: 0,
         })
     }
@@ -105,6 +142,27 @@ impl Pointer {
         }
         let index = |at: Option<u64>| at.map_or(text.len(), |at| at.saturating_sub(from) as usize);
         &text[index(self.walk.start)..index(self.walk.end)]
+    }
+
+    /// Takes the next piece of the document instead of [`Pointer::feed`], and adds what of it lies in the part to
+    /// `lines`: a string decoded, an array or object as rows of a pointer, a tab and a member's compact JSON. The last
+    /// line gets a line break too.
+    pub fn feed_lines(&mut self, text: &str, lines: &mut String) {
+        if self.walk.end.is_none() {
+            std::mem::swap(lines, &mut self.lines.text);
+            self.lexer.feed(text, &mut ToLines(&mut self.walk, &mut self.lines));
+            std::mem::swap(lines, &mut self.lines.text);
+        }
+    }
+
+    /// Whether the part is an array or object. Unknown until it has begun.
+    pub fn is_container(&self) -> Option<bool> {
+        self.walk.start.map(|_| self.walk.is_container)
+    }
+
+    /// Whether more text would change nothing.
+    pub fn is_done(&self) -> bool {
+        self.walk.end.is_some() || self.lexer.broken()
     }
 
     /// Where the part stood in the text, in bytes.

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::tools::builtin::{Access, Builtin, given};
+use crate::tools::builtin::{Access, Builtin, given, given_count};
 use crate::tools::error::{ToolError, quoted};
 use crate::tools::{Context, Effect, Fact, Reply};
 use crate::{Command, Limits, Reason, Setting, Stdin, pattern};
@@ -33,6 +33,8 @@ pub(crate) struct Exec {
     tty: Option<bool>,
     /// How long to wait before the command becomes a job.
     yield_time_ms: Option<u64>,
+    /// Stop the command after this long.
+    timeout_ms: Option<u64>,
 }
 
 impl Builtin for Exec {
@@ -74,15 +76,28 @@ impl Builtin for Exec {
         }
         let stdin = if self.tty == Some(true) { Stdin::Terminal } else { Stdin::Null };
         let command = Command::shell(&self.cmd).dir(folder.real).stdin(stdin);
-        let job =
-            context.jobs.start(context.hidden.iter().fold(command, Command::env_remove), context.gate)?;
-        let most = self.yield_time_ms.map_or(context.gate.limits().yield_time, Duration::from_millis);
+        let mut limits = context.gate.limits().clone();
+        let asked = given_count(self.timeout_ms).map(Duration::from_millis);
+        let lowered = asked.is_some_and(|asked| !limits.timeout.is_zero() && asked > limits.timeout);
+        limits.timeout = asked.filter(|_| !lowered).unwrap_or(limits.timeout);
+        let most = match self.yield_time_ms.map_or(limits.yield_time, Duration::from_millis) {
+            // It would cost a turn to announce a job that is being stopped.
+            most if asked.is_some() && limits.timeout <= most => Duration::MAX,
+            most => most,
+        };
+        let gate = &context.gate.with_limits(limits);
+        let job = context.jobs.start(context.hidden.iter().fold(command, Command::env_remove), gate)?;
         job.wait(most.max(LEAST_YIELD), None, context.cancel);
         if context.cancel.is_cancelled() {
             job.kill();
         }
         let mut news = job.take(context.gate);
         let exit_code = news.outcome.as_ref().map(|outcome| outcome.exit_code);
+        if lowered {
+            let most = gate.limits().timeout.write();
+            news.output
+                .note(format!("[timeout_ms was lowered to {most}, the most that the operator allows]"));
+        }
         // Output that says it all needs no word from us.
         if exit_code != Some(0) || news.silent {
             note_status(context, &job, &mut news, "");

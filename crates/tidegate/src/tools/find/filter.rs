@@ -1,7 +1,8 @@
 //! What a walk takes in: the ignore files that count, the call's glob, and never the store.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 use ignore::overrides::{Override, OverrideBuilder};
@@ -30,10 +31,17 @@ pub(super) struct Filter {
     asked: Option<PathBuf>,
     /// An agent may recall only what it was shown, so no walk gives away the ids of saved outputs.
     stores: Vec<PathBuf>,
+    /// The paths that the call names, if there are several. Each has its own turn, so no other walk enters it.
+    named: Arc<HashSet<PathBuf>>,
 }
 
 impl Filter {
-    pub fn new(context: &Context, start: &Place, glob: Option<&str>) -> Result<Self, ToolError> {
+    pub fn new(
+        context: &Context,
+        start: &Place,
+        glob: Option<&str>,
+        named: Arc<HashSet<PathBuf>>,
+    ) -> Result<Self, ToolError> {
         let base = context.roots.base();
         // In a repository, its top bounds the ignore files that count. Elsewhere the base does: one further up,
         // such as a `*` in the home folder, is not about this project.
@@ -60,6 +68,7 @@ impl Filter {
                 .transpose()?,
             asked: Some(base.join(&start.shown)).filter(|asked| *asked != start.real),
             stores,
+            named,
         })
     }
 
@@ -78,6 +87,7 @@ impl Filter {
         self.matches_glob(path, is_dir || entry.path_is_symlink())
             && !self.is_ignored_above(path, is_dir)
             && !self.is_internal(path)
+            && !self.named.contains(path)
     }
 
     /// Unlike ripgrep's globs, ours only narrow: they bring back no ignored file.
@@ -118,7 +128,8 @@ impl Filter {
                     let any = if found == 0 { "if there are any" } else { "maybe more" };
                     return skipped.add(Reason::Ignored, format!("…{any}"));
                 }
-                if self.is_internal(&path) || !self.matches_glob(&path, is_dir) {
+                if self.is_internal(&path) || self.named.contains(&path) || !self.matches_glob(&path, is_dir)
+                {
                     continue;
                 }
                 let inner = folder.join(entry.file_name());

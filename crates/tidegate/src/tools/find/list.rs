@@ -1,5 +1,6 @@
 //! `list`: the files under a folder, folded into counts where they do not fit.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
@@ -41,8 +42,8 @@ impl Builtin for List {
         let start = context.roots.place(given(&self.path).unwrap_or("."))?;
         start.metadata().map_err(|error| start.error(error))?;
         let (files, skipped) = (Mutex::new(Files::default()), Skipped::default());
-        let filter = Arc::new(Filter::new(context, &start, given(&self.glob))?);
-        walk(context, &filter, &skipped, || {
+        let filter = Arc::new(Filter::new(context, &start, given(&self.glob), Arc::default())?);
+        walk(context, &filter, &skipped, &AtomicU64::new(0), || {
             |found: &ignore::DirEntry| {
                 let path = start.show(found.path());
                 if found.path_is_symlink() && found.path().is_dir() {
@@ -52,8 +53,9 @@ impl Builtin for List {
                 true
             }
         })?;
-        let spread = Spread::new(std::mem::take(&mut *lock(&files)), None);
+        let spread = Spread::of_paths(std::mem::take(&mut *lock(&files)));
         if spread.total() == 0 {
+            filter.name_ignored(&skipped);
             let filter = if given(&self.glob).is_some() { " that match the glob" } else { "" };
             let (folder, skipped) =
                 (if start.shown == "." { "the root" } else { &start.shown }, skipped.line(false));

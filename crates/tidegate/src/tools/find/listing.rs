@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use super::spread::{Drawing, Spread};
 use crate::gate::READ_SIZE;
 use crate::tools::Context;
-use crate::{Body, Bytes, Cut, Draw, Gate, Grouped, Notice, Page, Room, Saved, Stream};
+use crate::{Body, Bytes, Cut, Draw, Gate, Grouped, Notice, Page, Room, Saved, Stream, count_newlines};
+
+const ALL_CONTEXT: usize = usize::MAX;
 
 pub(crate) struct Listing {
     gate: Gate,
@@ -25,15 +27,16 @@ impl Listing {
 
     /// The rows go straight to the store, as nothing is chosen from them.
     fn save(&self) -> Cut {
-        let (mut save, total_lines) = (self.gate.begin_save(&[]).ok(), self.spread.total());
+        let (mut save, mut total_lines) = (self.gate.begin_save(&[]).ok(), 0);
         let (mut batch, mut total_bytes) = (String::new(), Bytes(0));
         let mut write = |batch: &mut String| {
             total_bytes += Bytes(batch.len() as u64);
+            total_lines += count_newlines(batch.as_bytes());
             save.iter_mut().for_each(|save| save.write(batch.as_bytes()));
             batch.clear();
         };
-        self.spread.each_row(|row| {
-            batch.extend(row);
+        self.spread.write_all(|piece| {
+            batch.push_str(piece);
             if batch.len() >= READ_SIZE {
                 write(&mut batch);
             }
@@ -65,7 +68,9 @@ impl Draw for Listing {
         let (total, totals) = (self.spread.total(), self.spread.totals());
         // A row takes two bytes and a token at the least.
         let most = total.min(room.bytes.0 / 2).min(room.tokens.0);
-        if let Some(all) = (most == total).then(|| self.spread.draw(total)).filter(|all| all.shown == total) {
+        if let Some(all) =
+            (most == total).then(|| self.spread.draw(total, ALL_CONTEXT)).filter(|all| all.shown == total)
+        {
             let mut page = Page::whole(self.body(all));
             let in_part = || {
                 Notice::new()
@@ -78,11 +83,23 @@ impl Draw for Listing {
             }
         }
         let cut = self.saved.get_or_init(|| self.spread.holds_every_row().then(|| self.save())).clone();
-        let draw = |rows: usize| {
-            let part = if rows == 0 { Drawing::default() } else { self.spread.draw(rows as u64) };
-            let notice = Notice::new().fact(format!("{} of {totals}", Grouped(part.shown)));
+        let draw = |rows: usize, reach: usize| {
+            let part = if rows == 0 { Drawing::default() } else { self.spread.draw(rows as u64, reach) };
+            let less = if reach == ALL_CONTEXT { "" } else { ", with less context than asked" };
+            let notice = Notice::new().fact(format!("{} of {totals}{less}", Grouped(part.shown)));
             Page::part(self.with_recall(notice, cut.as_ref()), self.body(part))
         };
-        draw(room.most(most as usize, |rows| draw(rows).to_string())).with_cut(cut)
+        let around = self.spread.around;
+        let page = match room.most(most as usize, |rows| draw(rows, ALL_CONTEXT).to_string()) {
+            // Not even one match fits with all of its context.
+            0 if !around.is_none() => {
+                match room.most(around.before.max(around.after), |lines| draw(1, lines - 1).to_string()) {
+                    0 => draw(0, ALL_CONTEXT),
+                    lines => draw(1, lines - 1),
+                }
+            }
+            rows => draw(rows, ALL_CONTEXT),
+        };
+        page.with_cut(cut)
     }
 }

@@ -15,7 +15,9 @@ struct Node {
     /// The files in it or, for a file, 1.
     files: u32,
     /// Its name starts where that of the node before it ends. A folder's ends in a slash.
-    name_end: usize,
+    name_end: u32,
+    /// How many of its rows can be shown.
+    held: u32,
     /// The rows that it stands for.
     rows: u64,
 }
@@ -38,8 +40,8 @@ impl Default for Files {
 }
 
 impl Files {
-    /// Adds a file that stands for `rows` rows.
-    pub fn add(&mut self, path: &str, rows: u64) -> Id {
+    /// Adds a file that stands for `rows` rows, all of which can be shown.
+    pub fn add(&mut self, path: &str, rows: u32) -> Id {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         if self.last.0 != folder {
             self.last.1 = folder.split_inclusive('/').fold(TOP, |parent, name| self.folder(parent, name));
@@ -50,6 +52,10 @@ impl Files {
 
     pub fn set_rows(&mut self, file: Id, rows: u64) {
         self.nodes[file as usize].rows = rows;
+    }
+
+    pub fn add_held(&mut self, file: Id, rows: u32) {
+        self.nodes[file as usize].held += rows;
     }
 
     fn folder(&mut self, parent: Id, name: &str) -> Id {
@@ -63,21 +69,23 @@ impl Files {
         id
     }
 
-    fn push(&mut self, parent: Id, name: &str, files: u32, rows: u64) -> Id {
+    fn push(&mut self, parent: Id, name: &str, files: u32, rows: u32) -> Id {
         self.names.push_str(name);
-        self.nodes.push(Node { parent, files, name_end: self.names.len(), rows });
+        let name_end = u32::try_from(self.names.len()).expect("the names take less than 4 GiB");
+        self.nodes.push(Node { parent, files, name_end, held: rows, rows: rows.into() });
         (self.nodes.len() - 1) as Id
     }
 
     fn key(&self, id: Id) -> (Id, &str) {
         let (before, node) = (&self.nodes[id as usize - 1], &self.nodes[id as usize]);
-        (node.parent, &self.names[before.name_end..node.name_end])
+        (node.parent, &self.names[before.name_end as usize..node.name_end as usize])
     }
 
     pub fn sort(mut self) -> Sorted {
         self.folders = HashTable::new();
         for at in (1..self.nodes.len()).rev() {
-            let Node { parent, files, rows, .. } = self.nodes[at];
+            let Node { parent, files, held, rows, .. } = self.nodes[at];
+            self.nodes[parent as usize].held += held;
             self.nodes[parent as usize].files += files;
             self.nodes[parent as usize].rows += rows;
         }
@@ -109,6 +117,10 @@ impl Sorted {
 
     pub fn rows(&self, id: Id) -> u64 {
         self.node(id).rows
+    }
+
+    pub fn held(&self, id: Id) -> u64 {
+        self.node(id).held.into()
     }
 
     pub fn is_file(&self, id: Id) -> bool {

@@ -20,19 +20,20 @@ const FEW_BYTES: u64 = 4 << 20;
 /// thousand names, is left to the streaming walker.
 const WIDE_FOLDER: u64 = 512 << 10;
 const BATCH: usize = 64;
-const MOST_THREADS: usize = 12;
+pub(super) const MOST_THREADS: usize = 12;
 
 type Entry = Result<DirEntry, ignore::Error>;
 
 /// Calls a visitor from `visitor`, one for each thread, on all but the folders. It tells whether it kept the entry.
+/// `kept` counts those, for all the walks of one call.
 pub(crate) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
     context: &Context,
     filter: &Arc<Filter>,
     skipped: &Skipped,
+    kept: &AtomicU64,
     visitor: impl Fn() -> V + Sync,
 ) -> Result<(), ToolError> {
     let most = context.gate.limits().max_files as u64;
-    let kept = &AtomicU64::new(0);
     let (mut builder, start, shared) = (filter.walker(), &filter.start, filter.clone());
     let wanted = move |entry: &DirEntry| shared.admits(entry);
     let step = |visit: &mut V, entry: Entry| {
@@ -79,15 +80,18 @@ pub(crate) fn walk<V: FnMut(&DirEntry) -> bool + Send>(
     } else {
         stream(builder.build(), &visitor, step);
     }
+    check(context, kept)
+}
+
+/// Whether a call that has kept so many files may go on.
+pub(super) fn check(context: &Context, kept: &AtomicU64) -> Result<(), ToolError> {
     if context.cancel.is_cancelled() {
         return Err(ToolError::cancelled());
     }
+    let most = context.gate.limits().max_files as u64;
     if kept.load(Relaxed) > most {
         let most = Grouped(most);
         return Err(ToolError::new(format!("over {most} files were found (max_files); narrow path or glob")));
-    }
-    if kept.load(Relaxed) == 0 {
-        filter.name_ignored(skipped);
     }
     Ok(())
 }
