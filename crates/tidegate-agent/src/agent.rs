@@ -1,17 +1,13 @@
 //! The way in: a model, tools and limits, from which runs are started.
 
-use std::future::pending;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 
 use tidegate::tools::{Allow, Roots, Tool};
-use tidegate::{Gate, Ledger, LedgerError, Limits, RecallBy, Settings};
+use tidegate::{Gate, LedgerError, Limits, RecallBy, Settings};
 
-use crate::log::VERSION;
-use crate::tree::Tree;
-use crate::worker::{Rights, Worker, WorkerConfig};
-use crate::{Event, Model, Outcome, Record};
+use crate::instructions::Instructions;
+use crate::{Model, Outcome, ProjectDoc, Record};
 
 /// A model with tools and limits. Each run is a tree of workers with a budget of its own.
 pub struct Agent {
@@ -23,9 +19,12 @@ pub struct Agent {
     pub(crate) settings: Settings,
     pub(crate) own_tools: Vec<Arc<dyn Tool>>,
     /// The way of recall that the reader of the final report has.
-    reader_recalls_by: RecallBy,
+    pub(crate) reader_recalls_by: RecallBy,
     pub(crate) allow_secrets: bool,
-    allow: Allow,
+    pub(crate) allow: Allow,
+    pub(crate) instructions: Instructions,
+    pub(crate) project_docs: Vec<ProjectDoc>,
+    pub(crate) check_command: Option<String>,
 }
 
 impl Agent {
@@ -45,6 +44,9 @@ impl Agent {
             reader_recalls_by,
             allow_secrets: false,
             allow: Allow::default(),
+            instructions: Instructions::default(),
+            project_docs: Vec::new(),
+            check_command: None,
         }
     }
 
@@ -86,21 +88,36 @@ impl Agent {
         Self { watcher: Box::new(watcher), ..self }
     }
 
-    /// Whether a run on `task` could start: the budget and the context window may be too small.
-    pub fn check(&self, task: &str) -> Result<(), LedgerError> {
-        self.first_worker(task).map(drop)
+    /// Replaces our advice on how to work. What a worker must know of its budget, rights and report is still added.
+    #[must_use]
+    pub fn system_prompt(mut self, text: &str) -> Self {
+        self.instructions.system_prompt = Some(text.to_owned());
+        self
     }
 
-    fn first_worker(&self, task: &str) -> Result<(WorkerConfig, Ledger), LedgerError> {
-        let config =
-            WorkerConfig::new(self, "1".to_owned(), Rights { allow: self.allow, ..Rights::default() });
-        let ledger = Ledger::new(self.gate.limits(), &config.opening(task))?;
-        Ok((config, ledger))
+    /// Adds `text` to the end of every worker's system prompt.
+    #[must_use]
+    pub fn append_system_prompt(mut self, text: &str) -> Self {
+        self.instructions.appended.push(text.to_owned());
+        self
+    }
+
+    /// Gives every worker a project's instructions, as [`ProjectDoc::find`] finds them.
+    #[must_use]
+    pub fn project_docs(self, project_docs: Vec<ProjectDoc>) -> Self {
+        Self { project_docs, ..self }
+    }
+
+    /// A run is completed only once this shell command passes. It is run in the first root whenever the model says that
+    /// it is done, and its failure goes back to the model.
+    #[must_use]
+    pub fn check_command(self, command: &str) -> Self {
+        Self { check_command: Some(command.to_owned()), ..self }
     }
 
     /// Works on `task` to the end. Once it has started it cannot fail: an [`Outcome`] says what went wrong.
     pub async fn run(&self, task: &str) -> Result<Outcome, LedgerError> {
-        self.run_until(task, pending()).await
+        Ok(self.start(task)?.finish().await)
     }
 
     /// As [`Agent::run`], but when `cancel` is ready the whole tree stops and reports what it has done.
@@ -109,32 +126,7 @@ impl Agent {
         task: &str,
         cancel: impl Future<Output = ()>,
     ) -> Result<Outcome, LedgerError> {
-        let limits = self.gate.limits();
-        let tree = Tree::new(self);
-        let (config, ledger) = self.first_worker(task)?;
-        let model = self.model.name().to_owned();
-        tree.tell(&config.name, Event::Run { version: VERSION, model, warn_at: limits.warn_at.0 });
-
-        let mut work = pin!(Worker::new(&tree, config, ledger, task).run());
-        let deadline = async {
-            if let Some(time) = limits.max_time.filter(|time| !time.is_zero()) {
-                tokio::time::sleep(time).await;
-                tree.end_work();
-            }
-            pending().await
-        };
-        tokio::select! {
-            ended = &mut work => return Ok(self.bounded(ended.outcome)),
-            () = deadline => {}
-            () = cancel => tree.cancel(),
-        }
-        Ok(self.bounded(work.await.outcome))
-    }
-
-    /// The report's reader may be another agent.
-    fn bounded(&self, outcome: Outcome) -> Outcome {
-        let gate = self.gate.recall_by(self.reader_recalls_by.clone());
-        Outcome { report: gate.cap(&outcome.report).into_text(), ..outcome }
+        Ok(self.start(task)?.until(cancel).await)
     }
 
     pub(crate) fn list(&self, paths: &[PathBuf]) -> String {

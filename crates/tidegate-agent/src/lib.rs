@@ -29,14 +29,21 @@
 
 mod agent;
 mod history;
+mod instructions;
+mod kept;
 mod log;
 mod outcome;
+mod run;
+mod transcript;
 mod tree;
 mod worker;
 
 pub use agent::Agent;
+pub use instructions::{ProjectDoc, ProjectDocError};
 pub use log::{Cut, Event, LogError, LogFile, Record, Summary, Table, WorkerSummary};
 pub use outcome::{Outcome, Status};
+pub use run::{ResumeError, Run};
 #[cfg(feature = "scripted")]
 pub use tidegate_protocols::scripted;
 pub use tidegate_protocols::{Api, Key, Model, ModelError};
+pub use transcript::{RunStart, SavedRun, TranscriptFile};

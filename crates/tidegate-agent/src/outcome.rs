@@ -4,19 +4,21 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
-use tidegate::Tokens;
+use tidegate::{Dollars, Tokens};
 
 use crate::log::one_line;
 
 /// How many of the latest commands, and of the latest saved outputs, a report lists.
 const LISTED: usize = 10;
+/// How many characters of the model's last words it quotes. The rest can be recalled.
+const LAST_WORDS: usize = 1500;
 
 /// How a worker ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// The model answered without a tool call.
+    /// The model answered without a tool call, and any check passed.
     Completed,
     /// No further working turn was affordable.
     BudgetExhausted,
@@ -26,7 +28,7 @@ pub enum Status {
     Timeout,
     /// The run was stopped from outside.
     Cancelled,
-    /// The provider failed or refused, or the context window is full.
+    /// The provider failed or refused, the context window is full, or the model is stuck.
     Failed,
 }
 
@@ -62,8 +64,17 @@ pub struct Outcome {
     pub report: String,
     /// What it and its descendants spent.
     pub tokens_spent: Tokens,
-    /// What they changed with `edit` and `write`, sorted.
+    /// What that cost, if a price is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<Dollars>,
+    /// What they changed with tools that say so, such as `edit` and `write`, sorted.
     pub files_changed: Vec<String>,
+    /// Whether the check passed when it last ran, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_passed: Option<bool>,
+    /// The id under which all that the model said can be recalled, if it said more than its report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_words: Option<String>,
 }
 
 /// Why the work is over.
@@ -113,7 +124,6 @@ pub(crate) struct ActivityLog {
     pub files: BTreeSet<String>,
     pub commands: Latest,
     pub saved: Latest,
-    pub last_words: String,
 }
 
 impl ActivityLog {
@@ -131,12 +141,12 @@ impl ActivityLog {
         }
     }
 
-    pub fn report(&self, reason: &str) -> String {
+    pub fn report(&self, reason: &str, last_words: &str) -> String {
         let mut report = format!("[tidegate wrote this report, as the model could not]\nStopped: {reason}\n");
         let _ = writeln!(report, "Files changed by edit or write: {}", self.files());
         report += &self.commands.list("Commands run");
         report += &self.saved.list("Saved outputs");
-        let last_words = one_line(&self.last_words, 1500);
+        let last_words = one_line(last_words, LAST_WORDS);
         report + "Last words: " + if last_words.is_empty() { "none" } else { &last_words }
     }
 }

@@ -8,7 +8,8 @@ use std::time::Instant;
 use tidegate::{Cancel, Claims};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, Event, Record};
+use crate::transcript::Entry;
+use crate::{Agent, Event, Record, TranscriptFile};
 
 pub(crate) struct Tree<'a> {
     pub agent: &'a Agent,
@@ -23,11 +24,12 @@ pub(crate) struct Tree<'a> {
     /// The same for tools, which block.
     pub tools: Cancel,
     claims: Mutex<Claims>,
+    transcript: Option<TranscriptFile>,
     began: Instant,
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(agent: &'a Agent) -> Self {
+    pub fn new(agent: &'a Agent, transcript: Option<TranscriptFile>) -> Self {
         Self {
             agent,
             children: AtomicUsize::new(0),
@@ -36,6 +38,7 @@ impl<'a> Tree<'a> {
             over: CancellationToken::new(),
             tools: Cancel::new(),
             claims: Mutex::default(),
+            transcript,
             began: Instant::now(),
         }
     }
@@ -47,6 +50,10 @@ impl<'a> Tree<'a> {
     pub fn tell(&self, worker: &str, event: Event) {
         let ms = self.began.elapsed().as_millis() as u64;
         (self.agent.watcher)(Record { ms, worker: worker.to_owned(), event });
+    }
+
+    pub fn write(&self, worker: &str, entry: &Entry) {
+        self.transcript.iter().for_each(|file| file.write(worker, entry, &self.agent.model));
     }
 
     /// The start of a model's or a provider's text, fit for a log or a terminal.

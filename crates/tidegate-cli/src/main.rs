@@ -43,7 +43,7 @@ enum Action {
     /// Put another MCP server behind the gate
     Proxy(commands::proxy::Proxy),
     /// Give a task to a model, with bounded tools and a budget
-    Agent(commands::agent::Agent),
+    Agent(Box<commands::agent::Agent>),
     /// Put tidegate inside Claude Code, Codex, opencode, Gemini CLI or pi
     Init(commands::hosts::Init),
     /// Try what `init` installed, and say what is bounded on each host

@@ -27,6 +27,7 @@ mod id;
 pub mod json;
 mod ledger;
 mod limits;
+mod money;
 mod render;
 mod select;
 mod shape;
@@ -38,8 +39,12 @@ pub use capture::{Capture, Excerpt};
 pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, finished_len, safe_cut};
 pub use id::{id_from, is_id};
-pub use ledger::{Activity, Admit, Allowance, Ledger, LedgerError, Reservation, TurnSoFar, Usage, Warning};
+pub use ledger::{
+    Activity, Admit, Allowance, Amount, Fold, Ledger, LedgerError, PastTurn, Reservation, TurnSoFar, Usage,
+    Warning,
+};
 pub use limits::{Limit, LimitError, Limits, Scope};
+pub use money::{Dollars, Price};
 pub use render::{
     Body, Bounded, Cut, Draft, Draw, MARKER_START, Marker, NOTICE_START, Notice, Page, Part, RecallBy, Room,
     Saved, Stream,

@@ -1,4 +1,5 @@
-//! tidegate over the Model Context Protocol: a server of bounded tools, and a proxy for other servers.
+//! tidegate over the Model Context Protocol: a server of bounded tools, a proxy for other servers, and their tools
+//! for a toolbox.
 //!
 //! ```
 //! use tidegate::tools::{Roots, Toolbox};
@@ -12,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod client;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -20,5 +22,6 @@ mod proxy;
 mod server;
 mod wire;
 
+pub use client::{ConfigError, ConnectError, ServerTool, Servers};
 pub use proxy::{Endpoint, Proxy, ProxyError};
 pub use server::{ServeError, serve};

@@ -53,6 +53,18 @@ impl Key {
     }
 }
 
+/// The secret in the `value` of a header or a variable, if its `name` says that it holds one.
+///
+/// ```
+/// assert_eq!(tidegate_protocols::credential_in("Authorization", "Bearer made-up-1"), Some("made-up-1"));
+/// ```
+pub fn credential_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let name = name.to_ascii_lowercase();
+    let is_credential =
+        ["auth", "key", "token", "secret", "password", "cookie"].iter().any(|word| name.contains(word));
+    value.split_whitespace().next_back().filter(|secret| is_credential && tidegate::is_key(secret))
+}
+
 /// Leaves out the secret.
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -98,8 +110,13 @@ impl Api {
 
     /// Its key, from the environment.
     pub fn key(self) -> Option<Key> {
+        self.key_in(|name| std::env::var(name).ok())
+    }
+
+    /// The same, from other variables.
+    pub fn key_in(self, variable: impl Fn(&str) -> Option<String>) -> Option<Key> {
         self.key_variables().iter().find_map(|&name| {
-            let key = Some(std::env::var(name).ok()?.trim().to_owned()).filter(|key| !key.is_empty())?;
+            let key = Some(variable(name)?.trim().to_owned()).filter(|key| !key.is_empty())?;
             Some(if name == AUTH_TOKEN { Key::Bearer(key) } else { Key::Api(key) })
         })
     }

@@ -33,7 +33,7 @@ mod stray_call;
 mod stream;
 mod wire;
 
-pub use api::{Api, Key};
+pub use api::{Api, Key, credential_in};
 pub use failure::{Failure, Remedy};
 pub use model::{Model, ModelError};
 pub use prompt::{CallResult, Message, Prompt, ToolSchema};

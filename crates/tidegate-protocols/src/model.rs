@@ -11,7 +11,7 @@ use tidegate::{Bytes, is_key};
 
 use crate::http::{self, ClientError};
 use crate::wire::{self, Dialect, Options};
-use crate::{Api, Failure, Finish, Key, Prompt, Remedy, Reply, ReplyStream, stray_call};
+use crate::{Api, Failure, Finish, Key, Prompt, Remedy, Reply, ReplyStream, credential_in, stray_call};
 
 /// A model cannot be used. No variant holds a key or a header's value.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +55,7 @@ pub struct Model {
     name: String,
     http: reqwest::Client,
     endpoint: Url,
+    is_at_home: bool,
     /// The protocol's headers, the key among them, and those of the user's, which replace any of the same name.
     own_headers: HeaderMap,
     extra_headers: HeaderMap,
@@ -105,6 +106,7 @@ impl Model {
             name: name.to_owned(),
             http: http::client_for(&endpoint)?.build().map_err(ClientError::from)?,
             endpoint,
+            is_at_home: base_url.is_none(),
             own_headers,
             extra_headers: HeaderMap::new(),
             secrets: key.iter().map(|key| key.text().to_owned()).filter(|key| is_key(key)).collect(),
@@ -123,11 +125,7 @@ impl Model {
     /// Sends a header with every request. If its name says that it holds a credential, that is hidden as the key is.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, ModelError> {
         let (name, parsed) = header(name, value)?;
-        let is_credential =
-            ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.as_str().contains(word));
-        // Without a scheme such as `Bearer`.
-        let secret = value.split_whitespace().next_back().filter(|secret| is_credential && is_key(secret));
-        self.secrets.extend(secret.map(str::to_owned));
+        self.secrets.extend(credential_in(name.as_str(), value).map(str::to_owned));
         self.extra_headers.append(name, parsed);
         Ok(self)
     }
@@ -150,6 +148,11 @@ impl Model {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it is at its provider's own server, as no base URL was given.
+    pub fn is_at_home(&self) -> bool {
+        self.is_at_home
     }
 
     /// The key, and the credentials among the headers: what no result, log or error may hold.

@@ -196,3 +196,14 @@ fn a_chat_model_that_takes_tools_only_without_reasoning_gets_them_so() {
     // An effort that was asked for is never dropped.
     assert_eq!(ask(&model.effort("high")).unwrap_err().remedy, Remedy::None);
 }
+
+#[test]
+fn a_thinking_budget_stays_under_the_bound_on_the_reply() {
+    let server = Scripted::serve(|_| Step::say("Hi.")).unwrap();
+    for (asked, sent) in [(1500, 1500), (10_000, 1024)] {
+        let extra =
+            json!({"thinking": {"type": "enabled", "budget_tokens": asked}}).as_object().unwrap().clone();
+        ask(&server.model(Api::Anthropic).unwrap().extra_body(extra).unwrap()).unwrap();
+        assert_eq!(server.last_request().unwrap().body["thinking"]["budget_tokens"], sent);
+    }
+}

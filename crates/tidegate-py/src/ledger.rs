@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use tidegate::{Reservation, Tokens, Usage};
+use tidegate::{Amount, Reservation, Tokens, Usage};
 
 use crate::errors;
 use crate::gate::Gate;
@@ -24,6 +24,9 @@ pub struct Turn {
     /// On the last turn, the user message that asks for the report. Send it, and forbid the use of tools.
     #[pyo3(get)]
     report_prompt: Option<&'static str>,
+    /// A line to add to the request, if the bound has fallen and no result could say so.
+    #[pyo3(get)]
+    notice: Option<String>,
 }
 
 struct Account {
@@ -81,7 +84,10 @@ impl Ledger {
                 return Ok(None);
             };
             let (input_tokens, max_reply) = (turn.input().0, turn.max_reply().0);
-            let shown = Py::new(py, Turn { input_tokens, max_reply, report_prompt: turn.report_prompt() })?;
+            let shown = Py::new(
+                py,
+                Turn { input_tokens, max_reply, report_prompt: turn.report_prompt(), notice: turn.notice() },
+            )?;
             *open = Some((turn, shown.clone_ref(py)));
             Ok(Some(shown))
         })
@@ -160,6 +166,13 @@ impl Ledger {
             }
             account.ledger.join(ledger);
             Ok(())
+        })
+    }
+
+    /// `cost` and `left_usd`.
+    fn money(&self, py: Python<'_>) -> PyResult<(Option<f64>, Option<f64>)> {
+        self.with(py, |Account { ledger, .. }| {
+            Ok((ledger.cost().map(f64::from), ledger.remaining().and_then(Amount::usd).map(f64::from)))
         })
     }
 

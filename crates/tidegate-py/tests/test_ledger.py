@@ -80,3 +80,24 @@ def test_misuse_is_refused_and_loses_nothing():
     with pytest.raises(TypeError, match="list"):
         ledger.admit("one result")
     assert ledger.admit([pending])[0].text == "kept"
+
+
+@pytest.mark.parametrize("price", ["3,0.30,15", (3, 0.3, 15)])
+def test_a_budget_in_dollars_is_kept_and_lent_in_dollars(log, price):
+    ledger, seen = tidegate.Ledger("the task", budget="$2", price=price), ""
+    child = ledger.spawn("a part", budget="$0.50")
+    child.settle(child.reserve(), "", input_tokens=10_000, cached_tokens=5000, output_tokens=100)
+    ledger.join(child)
+    assert (ledger.cost, ledger.left_usd, ledger.left) == (0.018, 1.982, None)
+    for turn in ledger:
+        ledger.settle(turn, "reply", input_tokens=turn.input_tokens, output_tokens=min(1000, turn.max_reply))
+        seen += "" if turn.report_prompt else ledger.admit([log])[0].text
+    assert "of $2.00 left" in seen and 1.5 < ledger.cost <= 2
+    with pytest.raises(tidegate.BudgetError, match="price"):
+        tidegate.Ledger("the task", budget="$2")
+
+
+def test_a_first_turn_with_a_low_bound_has_a_notice():
+    turn = tidegate.Ledger("the task", budget="40k").reserve()
+    assert f"{turn.max_reply:,} tokens" in turn.notice
+    assert tidegate.Ledger("the task").reserve().notice is None

@@ -24,8 +24,16 @@ impl Admit for Pending {
         self.note(note);
     }
 
-    fn admit(self, allowance: Tokens) -> (Bounded, Tokens) {
-        let result = self.render_granted(allowance);
+    fn expose_imitations(&mut self) {
+        self.expose_imitation(None);
+    }
+
+    fn admit(mut self, allowance: Tokens) -> (Bounded, Tokens) {
+        let mut result = self.render_granted(allowance);
+        // A smaller room can show other lines.
+        if self.expose_imitation(Some(&result)) {
+            result = self.render_granted(allowance);
+        }
         let tokens = result.tokens();
         (result, tokens)
     }

@@ -51,10 +51,10 @@ pub use run::{Ran, Transcript};
 pub use settings::{Settings, SettingsError};
 pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Storage, Store, Summary};
 pub use tidegate_core::{
-    Activity, Admit, Allowance, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Draw, Grouped,
-    Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START, Notice, Page, Part,
-    RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Stream, Tokenizer, Tokens, TurnSoFar, Usage,
-    Warning, clean, count_newlines,
+    Activity, Admit, Allowance, Amount, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Dollars,
+    Draw, Fold, Grouped, Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START,
+    Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Stream,
+    Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
 };
 use tidegate_core::{Capture, Draft, Excerpt, Pointer, PointerError, is_id, safe_cut};
 #[cfg(feature = "tools")]

@@ -44,10 +44,19 @@ impl Pending {
 
     /// What the result takes at its full cap. Nothing is saved by asking.
     pub fn wanted(&self) -> Tokens {
-        let trial = || {
-            self.draft.render(self.cap(), self.gate.limits(), self.gate.recalls_by(), |_| Saved::typical())
-        };
-        *self.wanted.get_or_init(|| trial().tokens())
+        *self.wanted.get_or_init(|| self.trial().tokens())
+    }
+
+    fn trial(&self) -> Bounded {
+        self.draft.render(self.cap(), self.gate.limits(), self.gate.recalls_by(), |_| Saved::typical())
+    }
+
+    /// Adds a note if the tool's text imitates one of the ledger's: in `shown`, or else at the full cap.
+    pub(crate) fn expose_imitation(&mut self, shown: Option<&Bounded>) -> bool {
+        let trial = shown.is_none().then(|| self.trial());
+        let exposed = shown.or(trial.as_ref()).is_some_and(|shown| self.draft.expose_imitation(shown));
+        self.wanted = trial.filter(|_| !exposed).map(|trial| trial.tokens().into()).unwrap_or_default();
+        exposed
     }
 
     /// The result within a ledger's allowance, or in the fewest tokens that keep it truthful.

@@ -5,15 +5,16 @@ mod page;
 mod summary;
 
 use serde::{Deserialize, Serialize};
-use tidegate::{Bytes, Tokens};
+use tidegate::{Bytes, Dollars, Tokens};
 
+pub(crate) use file::first_event;
 pub use file::{LogError, LogFile};
 pub use summary::{Summary, Table, WorkerSummary};
 
 use crate::Status;
 
 /// The version of the log's format.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// One line of the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,13 +42,19 @@ pub enum Event {
         model: String,
         /// The share of a budget at which its worker is warned, at the latest.
         warn_at: f64,
+        /// The path of the run's transcript.
+        #[serde(default)]
+        transcript: Option<String>,
     },
     /// It began.
     Started {
         /// The start of its task.
         task: String,
-        /// Its budget, descendants included.
+        /// Its budget, descendants included, if that is in tokens.
         budget: Option<Tokens>,
+        /// The same, if it is in money.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        budget_usd: Option<Dollars>,
     },
     /// A request was charged.
     Request {
@@ -61,6 +68,12 @@ pub enum Event {
         charged: Tokens,
         /// The provider gave no usage, so the figures are ours.
         estimated: bool,
+        /// What it cost, if a price is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost_usd: Option<Dollars>,
+        /// The calls that the reply made, as in [`Event::Call`].
+        #[serde(default)]
+        calls: Vec<String>,
     },
     /// A request failed, and will be sent again.
     Retry {
@@ -71,25 +84,25 @@ pub enum Event {
     },
     /// A tool call began.
     Call {
-        /// The tool and its first argument.
+        /// The tool and what it is called on.
         call: String,
     },
     /// A result entered the history.
     Result {
         /// The tool.
         tool: String,
-        /// The tool and its first argument.
+        /// The tool and what it was called on.
         call: String,
         /// Its size in the history.
         tokens: Tokens,
         /// What was cut from it, if anything.
         cut: Option<Cut>,
     },
-    /// The last result carried a warning or a hint.
+    /// The last result carried a warning, a hint or a lower bound on replies.
     Notice {
         /// What the model was told.
         text: String,
-        /// Whether a warning stands. A log of version 1 may not say.
+        /// Whether a warning stands. A log of version 1 does not say.
         #[serde(default)]
         warned: bool,
     },
@@ -99,6 +112,15 @@ pub enum Event {
         results: Vec<usize>,
         /// How much shorter the history became.
         freed: Tokens,
+    },
+    /// The check was run.
+    Check {
+        /// Its start.
+        command: String,
+        /// Its exit code.
+        exit_code: i32,
+        /// Whether it ended by itself, with 0.
+        passed: bool,
     },
     /// It stopped.
     Ended {

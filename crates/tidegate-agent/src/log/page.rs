@@ -1,7 +1,7 @@
 //! A run as one page that needs nothing else. maud escapes every text, and the page's policy forbids scripts.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tidegate::Tokens;
+use tidegate::{Amount, Dollars, Tokens};
 
 use super::{Summary, Table};
 
@@ -47,10 +47,21 @@ impl Summary {
 
     fn chart(&self) -> Markup {
         let requests = self.curve.len().max(1);
-        let highest = self.spent().max(self.budget().unwrap_or_default()).0.max(1);
+        // The curve is in the budget's unit, and money is drawn in millionths.
+        let in_money = matches!(self.budget(), Some(Amount::Usd(_)));
+        let millionths = |usd| (f64::from(usd) * 1e6).round() as u64;
+        let height = |(tokens, usd): &(Tokens, Dollars)| if in_money { millionths(*usd) } else { tokens.0 };
+        let label = |height| {
+            if in_money { Dollars::from(height as f64 / 1e6).to_string() } else { Tokens(height).to_string() }
+        };
+        let budget = self
+            .budget()
+            .map(|budget| height(&(budget.tokens().unwrap_or_default(), budget.usd().unwrap_or_default())));
+        let highest = self.curve.last().map(height).max(budget).unwrap_or(0).max(1);
         let x = |request: usize| (LEFT + (RIGHT - LEFT) * request as f64 / requests as f64).round();
         let y = |spent: f64| (BOTTOM - (BOTTOM - TOP) * spent / highest as f64).round();
-        let on_curve = |request: usize| y(request.checked_sub(1).map_or(0.0, |at| self.curve[at].0 as f64));
+        let on_curve =
+            |request: usize| y(request.checked_sub(1).map_or(0.0, |at| height(&self.curve[at]) as f64));
         let points: String =
             (0..=self.curve.len()).map(|at| format!("{},{} ", x(at), on_curve(at))).collect();
         let level = |class: &str, spent: f64, label: String| {
@@ -60,19 +71,19 @@ impl Summary {
             }
         };
         html! {
-            svg viewBox="0 0 960 340" role="img" aria-label="Tokens spent after each request" {
+            svg viewBox="0 0 960 340" role="img" aria-label="The spend after each request" {
                 @for spent in ticks(highest) {
                     line.grid x1=(LEFT) x2=(RIGHT) y1=(y(spent as f64)) y2=(y(spent as f64)) {}
-                    text x=(LEFT - 8.0) y=(y(spent as f64) + 4.0) text-anchor="end" { (Tokens(spent)) }
+                    text x=(LEFT - 8.0) y=(y(spent as f64) + 4.0) text-anchor="end" { (label(spent)) }
                 }
                 @for request in ticks(requests as u64) {
                     text x=(x(request as usize)) y=(BOTTOM + 18.0) text-anchor="middle" { (request) }
                 }
                 text x=(LEFT.midpoint(RIGHT)) y=(BOTTOM + 38.0) text-anchor="middle" { "requests" }
-                @if let Some(budget) = self.budget() {
-                    (level("budget", budget.0 as f64, format!("budget, {budget}")))
+                @if let Some(budget) = budget {
+                    (level("budget", budget as f64, format!("budget, {}", label(budget))))
                     @let label = format!("warning at the latest, {:.0}%", self.warn_at * 100.0);
-                    (level("warning", budget.0 as f64 * self.warn_at, label))
+                    (level("warning", budget as f64 * self.warn_at, label))
                 }
                 polyline points=(points) {}
                 @for (at, worker, text) in &self.notices {
@@ -88,7 +99,7 @@ impl Summary {
             }
             p.legend {
                 span.cut { "●" } " a result was cut "
-                span.notice { "○" } " a warning, a hint or a fold"
+                span.notice { "○" } " a warning, a hint, a fold or a check"
             }
         }
     }

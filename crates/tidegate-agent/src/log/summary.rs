@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use tidegate::{Grouped, Tokens};
+use tidegate::{Amount, Dollars, Grouped, Tokens};
 
 use super::{Cut, Event, Record, one_line};
 use crate::Status;
 
+/// How many results the table of the costliest has.
 const COSTLIEST: usize = 10;
 
 /// A run so far, gathered from its records.
@@ -19,7 +20,7 @@ pub struct Summary {
     /// Keyed by the numbers in the name, which sorts them as a tree is drawn.
     workers: BTreeMap<Vec<u64>, WorkerSummary>,
     /// The tree's spend after each request.
-    pub(super) curve: Vec<Tokens>,
+    pub(super) curve: Vec<(Tokens, Dollars)>,
     /// Each with the requests that the tree had made by then, and its worker.
     pub(super) notices: Vec<(usize, String, String)>,
 }
@@ -33,9 +34,13 @@ pub struct WorkerSummary {
     /// The start of its task.
     pub task: String,
     /// Its budget.
-    pub budget: Option<Tokens>,
+    pub budget: Option<Amount>,
     /// What it and its descendants have spent.
     pub spent: Tokens,
+    /// What that cost, if a price is known.
+    pub cost: Option<Dollars>,
+    /// The requests that it has been charged for.
+    pub requests: u64,
     /// Whether it has been warned.
     pub warned: bool,
     /// What it is waiting for.
@@ -44,7 +49,6 @@ pub struct WorkerSummary {
     pub status: Option<Status>,
     pub(super) reason: String,
     pub(super) report: String,
-    requests: u64,
     input: Tokens,
     cached: Tokens,
     output: Tokens,
@@ -100,6 +104,26 @@ impl WorkerSummary {
         self.name.matches('.').count()
     }
 
+    /// Its spend beside its budget, such as `18,204 of 100,000 tokens ($0.06)`.
+    pub fn spend(&self) -> String {
+        let (spent, cost) = (self.spent, self.cost.map(|cost| format!(" ({cost})")).unwrap_or_default());
+        match self.budget {
+            Some(Amount::Usd(budget)) => {
+                format!("{} of {budget} ({spent} tokens)", self.cost.unwrap_or_default())
+            }
+            Some(budget) => format!("{spent} of {budget}{cost}"),
+            None => format!("{spent} tokens{cost}"),
+        }
+    }
+
+    /// The share of its budget that it has spent.
+    pub fn share_spent(&self) -> Option<f64> {
+        Some(match self.budget? {
+            Amount::Usd(budget) => f64::from(self.cost.unwrap_or_default()) / f64::from(budget),
+            budget => self.spent.0 as f64 / budget.tokens()?.0 as f64,
+        })
+    }
+
     fn times_sent(&self, result: &Inserted) -> u64 {
         result.until.unwrap_or(self.requests) - result.since
     }
@@ -109,22 +133,32 @@ impl WorkerSummary {
     }
 }
 
+fn place_of(worker: &str) -> Vec<u64> {
+    worker.split('.').flat_map(str::parse).collect()
+}
+
 impl Summary {
     /// Takes in the next record.
     pub fn add(&mut self, record: Record) {
         self.ms = record.ms;
-        let place: Vec<u64> = record.worker.split('.').flat_map(str::parse).collect();
-        if let Event::Request { charged, .. } = record.event {
-            self.curve.push(self.spent() + charged);
+        let place = place_of(&record.worker);
+        if let Event::Request { charged, cost_usd, .. } = record.event {
+            let (spent, cost) = self.curve.last().copied().unwrap_or_default();
+            self.curve.push((spent + charged, cost + cost_usd.unwrap_or_default()));
             for generations in 1..=place.len() {
-                self.workers.entry(place[..generations].to_vec()).or_default().spent += charged;
+                let payer = self.workers.entry(place[..generations].to_vec()).or_default();
+                payer.spent += charged;
+                payer.cost = payer.cost.into_iter().chain(cost_usd).reduce(|one, other| one + other);
             }
         }
         let worker = self.workers.entry(place).or_default();
         worker.name = record.worker;
         match record.event {
             Event::Run { model, warn_at, .. } => (self.model, self.warn_at) = (model, warn_at),
-            Event::Started { task, budget } => (worker.task, worker.budget) = (task, budget),
+            Event::Started { task, budget, budget_usd } => {
+                (worker.task, worker.budget) =
+                    (task, budget.map(Amount::Tokens).or(budget_usd.map(Amount::Usd)));
+            }
             Event::Request { input, cached, output, estimated, .. } => {
                 worker.requests += 1;
                 worker.input += input;
@@ -153,6 +187,11 @@ impl Summary {
                     }
                 }
             }
+            Event::Check { command, exit_code, passed } => {
+                let verdict = if passed { "passed" } else { "failed" };
+                let text = format!("The check `{command}` {verdict} with exit code {exit_code}.");
+                self.notices.push((self.curve.len(), worker.name.clone(), text));
+            }
             Event::Ended { status, reason, report } => {
                 (worker.status, worker.reason, worker.report) = (Some(status), reason, report);
             }
@@ -164,23 +203,27 @@ impl Summary {
         self.workers.values()
     }
 
-    /// What the tree has spent.
-    pub fn spent(&self) -> Tokens {
-        self.curve.last().copied().unwrap_or_default()
+    /// The worker of this name.
+    pub fn worker(&self, name: &str) -> Option<&WorkerSummary> {
+        self.workers.get(&place_of(name))
     }
 
-    pub(super) fn budget(&self) -> Option<Tokens> {
+    /// What the tree has spent.
+    pub fn spent(&self) -> Tokens {
+        self.curve.last().copied().unwrap_or_default().0
+    }
+
+    pub(super) fn budget(&self) -> Option<Amount> {
         self.workers().next()?.budget
     }
 
     /// The run in one sentence.
     pub fn headline(&self) -> String {
         let status = self.workers().next().and_then(|first| first.status).map_or("unfinished", Status::name);
-        let of = self.budget().map(|budget| format!(" of {budget}")).unwrap_or_default();
         let estimated = self.workers().any(|worker| worker.estimated);
         format!(
-            "{status}: {}{of} tokens{} in {} requests to {}, {:.1} s",
-            self.spent(),
+            "{status}: {}{} in {} requests to {}, {:.1} s",
+            self.workers().next().map_or("nothing".to_owned(), WorkerSummary::spend),
             if estimated { " (in part estimated)" } else { "" },
             self.curve.len(),
             one_line(&self.model, 60),
@@ -200,13 +243,21 @@ impl Summary {
     }
 
     fn by_worker(&self) -> Table {
-        let columns =
-            ["worker", "status", "#requests", "#input", "#cached", "#output", "#spent", "#budget", "task"];
+        let mut columns = vec!["worker", "status", "#requests", "#input", "#cached", "#output", "#spent"];
+        columns.extend(self.workers().any(|worker| worker.cost.is_some()).then_some("#cost"));
+        let is_priced = columns.contains(&"#cost");
+        columns.extend(["#budget", "task"]);
         let rows = self.workers().map(|worker| {
             let status = worker.status.map_or("unfinished", Status::name);
-            let budget = worker.budget.map_or("none".to_owned(), |budget| budget.to_string());
             let WorkerSummary { name, requests, input, cached, output, spent, task, .. } = worker;
-            row![name, status, requests, input, cached, output, spent, budget, one_line(task, 50)]
+            let cost = is_priced.then(|| worker.cost.unwrap_or_default().to_string());
+            let budget = worker.budget.map_or("none".to_owned(), Amount::figure);
+            [
+                row![name, status, requests, input, cached, output, spent],
+                Vec::from_iter(cost),
+                row![budget, one_line(task, 50)],
+            ]
+            .concat()
         });
         Table::new("Workers (spent includes descendants)", &columns, rows)
     }
@@ -253,6 +304,6 @@ impl Summary {
 
     pub(super) fn notices(&self) -> Table {
         let rows = self.notices.iter().map(|(at, worker, text)| row![at, worker, text]);
-        Table::new("Warnings, hints and folds", &["#request", "worker", "text"], rows)
+        Table::new("Warnings, hints, folds and checks", &["#request", "worker", "text"], rows)
     }
 }

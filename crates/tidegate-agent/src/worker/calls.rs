@@ -10,6 +10,7 @@ use tidegate_protocols::Call;
 
 use super::{Unadmitted, Worker};
 use crate::Event;
+use crate::transcript::Entry;
 
 /// A call that will be run: its place in the turn, and its arguments.
 type Placed<'c> = (usize, &'c Call, &'c Value);
@@ -25,6 +26,7 @@ impl Worker<'_> {
             Some(format!("Not run: there is room for the results of {affordable} calls a turn."));
         let mut answers = Vec::new();
         let (mut batch, mut spawns) = (Vec::new(), Vec::new());
+        let mut turned_away = vec![false; calls.len()];
         for (at, call) in calls.iter().enumerate() {
             let effect =
                 call.arguments.as_ref().map(|arguments| self.config.tools.effect(&call.tool, arguments));
@@ -32,12 +34,14 @@ impl Worker<'_> {
             match call.arguments.as_ref().zip(effect) {
                 // A change is worth more than the turn that its result may cost.
                 _ if at >= affordable && !(writes && at < most) => {
-                    answers.push((at, self.say(why_not.take().as_deref().unwrap_or("Not run."))))
+                    turned_away[at] = true;
+                    answers.push((at, self.refuse(why_not.take().as_deref().unwrap_or("Not run."))))
                 }
                 _ if at >= most => {
-                    answers.push((at, self.say(&format!("Not run: a turn runs at most {most} calls."))))
+                    turned_away[at] = true;
+                    answers.push((at, self.refuse(&format!("Not run: a turn runs at most {most} calls."))))
                 }
-                None => answers.push((at, self.say(unreadable))),
+                None => answers.push((at, self.refuse(unreadable))),
                 Some((arguments, Effect::Delegates)) => spawns.push((at, call, arguments)),
                 Some((arguments, Effect::Writes(paths))) => {
                     answers.extend(self.side_by_side(&std::mem::take(&mut batch), &[]).await);
@@ -48,7 +52,11 @@ impl Worker<'_> {
         }
         answers.extend(self.side_by_side(&batch, &spawns).await);
         answers.sort_by_key(|(at, _)| *at);
-        answers.into_iter().map(|(_, answer)| answer).collect()
+        let with_origin = |(at, answer): (usize, Unadmitted)| Unadmitted {
+            origin: Some(self.origin(&calls[at], !turned_away[at])),
+            ..answer
+        };
+        answers.into_iter().map(with_origin).collect()
     }
 
     async fn side_by_side(
@@ -65,7 +73,7 @@ impl Worker<'_> {
             };
             match self.spawn(&call.tool, child, spawns.len() - started) {
                 Ok(child) => children.push(async move { (at, child.await) }),
-                Err(why) => answers.push((at, self.say(&format!("Not spawned: {why}.")))),
+                Err(why) => answers.push((at, self.refuse(&format!("Not spawned: {why}.")))),
             }
         }
         let running = tools.iter().map(|(_, call, arguments)| self.call(call, arguments));
@@ -86,10 +94,10 @@ impl Worker<'_> {
             .try_for_each(|path| self.claim(path).map(|is_new| claimed.extend(is_new.then_some(path))));
         let answer = match claims {
             Ok(()) => self.call(call, arguments).await.0,
-            Err(refusal) => self.say(&refusal),
+            Err(refusal) => self.refuse(&refusal),
         };
         if answer.activity == Activity::Changed {
-            self.activity.files.extend(paths.iter().map(|path| roots.show(path)));
+            self.changed(paths.iter().map(|path| roots.show(path)).collect());
         } else {
             claimed
                 .into_iter()
@@ -114,24 +122,31 @@ impl Worker<'_> {
     }
 
     async fn call(&self, call: &Call, arguments: &Value) -> (Unadmitted, Option<Fact>) {
-        tracing::debug!(worker = self.config.name, "a call begins");
         self.tell(Event::Call { call: self.describe(call) });
         let (tools, cancel) = (self.config.tools.clone(), self.tree.tools.clone());
         let (tool, arguments) = (call.tool.clone(), arguments.clone());
         match tokio::task::spawn_blocking(move || tools.call(&tool, arguments, &cancel)).await {
             Ok(answer) => (
-                Unadmitted { pending: answer.pending, activity: answer.activity, is_error: answer.is_error },
+                Unadmitted {
+                    pending: answer.pending,
+                    activity: answer.activity,
+                    is_error: answer.is_error,
+                    origin: None,
+                },
                 answer.fact,
             ),
-            Err(panic) => (self.say(&format!("error: the tool failed: {panic}")), None),
+            Err(panic) => (self.refuse(&format!("error: the tool failed: {panic}")), None),
         }
+    }
+
+    fn changed(&mut self, files: Vec<String>) {
+        self.activity.files.extend(files.clone());
+        self.enter(Entry::Changed { files });
     }
 
     fn record(&mut self, answer: Unadmitted, fact: Option<Fact>) -> Unadmitted {
         match fact {
-            Some(Fact::Changed { path }) => {
-                self.activity.files.insert(self.tree.agent.roots.show(&path));
-            }
+            Some(Fact::Changed { path }) => self.changed(vec![self.tree.agent.roots.show(&path)]),
             Some(Fact::Ran { command, exit_code, .. }) => {
                 let end = exit_code.map_or("left running".to_owned(), |code| format!("exit {code}"));
                 self.activity.commands.push(format!("{} ({end})", self.tree.brief(&command, 160)));

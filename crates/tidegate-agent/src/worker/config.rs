@@ -8,6 +8,8 @@ use tidegate_protocols::ToolSchema;
 
 use super::spawn::Spawn;
 use crate::Agent;
+use crate::instructions::Instructions;
+use crate::transcript::Briefing;
 
 /// What a parent can narrow for its child.
 #[derive(Clone, Default)]
@@ -39,12 +41,13 @@ pub(crate) struct WorkerConfig {
     pub tools: Toolbox,
     /// If not, `spawn` is not offered, and only says why.
     pub may_spawn: bool,
-    pub system: String,
+    pub instructions: Instructions,
+    system: String,
     pub definitions: Vec<ToolSchema>,
 }
 
 impl WorkerConfig {
-    pub fn new(agent: &Agent, name: String, rights: Rights) -> Self {
+    pub fn new(agent: &Agent, name: String, rights: Rights, instructions: Instructions) -> Self {
         let gate = agent.gate.with_limits(rights.narrow(agent.gate.limits()));
         let limits = gate.limits();
         let tools = Toolbox::new(gate.clone(), agent.roots.clone())
@@ -65,19 +68,13 @@ impl WorkerConfig {
         let offered = tools.definitions().into_iter().filter(|tool| may_spawn || tool.name != Spawn.name());
         let definitions = offered.map(described).collect();
 
-        let mut system = format!(
-            "You work alone on a task in {}. Each turn sends all earlier results again, so read little: search, or \
-             read an outline and then one symbol. After a [tidegate budget: warning, stop reading and act. End with a \
-             reply that calls no tool: a short report of what you changed, found and left undone.",
-            agent.roots.base().display()
-        );
-        if let Some(steps) = limits.max_steps {
-            system += &format!(" You have {steps} turns before the report.");
-        }
-        if let Some(scope) = rights.scope.as_ref().filter(|_| rights.allow.write) {
-            system += &format!(" You may write only: {}", agent.list(scope));
-        }
-        Self { name, rights, gate, tools, may_spawn, system, definitions }
+        let system = system_prompt(agent, &name, &rights, &instructions);
+        Self { name, rights, gate, tools, may_spawn, instructions, system, definitions }
+    }
+
+    pub fn briefing(&self, agent: &Agent) -> Briefing {
+        let tools = serde_json::to_value(&self.definitions).expect("a schema is JSON");
+        Briefing { model: agent.model.name().to_owned(), system: self.system.clone(), tools }
     }
 
     /// All that the first request sends, to be counted.
@@ -99,4 +96,43 @@ impl WorkerConfig {
             let _ = tokio::task::spawn_blocking(move || tools.end_jobs()).await;
         }
     }
+}
+
+/// The user's words or our advice, the rules of the run, the project's instructions, and the user's last word.
+fn system_prompt(agent: &Agent, name: &str, rights: &Rights, instructions: &Instructions) -> String {
+    let base = agent.roots.base();
+    let mut rules = format!("You work alone on a task in {}.", base.display());
+    if instructions.system_prompt.is_none() {
+        rules += " Each turn sends all earlier results again, so read little: search, or read an outline and then one symbol.";
+    }
+    rules += " After a [tidegate budget: warning, stop reading and act. End with a reply that calls no tool: a short \
+              report of what you changed, found and left undone.";
+    for folder in agent.roots.folders().filter(|folder| *folder != base) {
+        let verb =
+            if rights.allow.write && agent.roots.may_write(folder) { "read and write" } else { "read" };
+        rules += &format!(" You may also {verb} in {}.", folder.display());
+    }
+    if let Some(steps) = agent.gate.limits().max_steps {
+        rules += &format!(" You have {steps} turns before the report.");
+    }
+    if let Some(command) = agent.check_command.as_ref().filter(|_| name == super::FIRST_WORKER) {
+        rules += &format!(
+            " The task is done only if this command passes, which is run when you report: {command}"
+        );
+    }
+    if let Some(scope) = rights.scope.as_ref().filter(|_| rights.allow.write) {
+        rules += &format!(" You may write only: {}", agent.list(scope));
+    }
+    let docs = agent.project_docs.iter().map(|doc| {
+        let text = doc.text.text().trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        format!("The project's instructions in {}:\n{}", agent.roots.show(&doc.path), text.trim())
+    });
+    let parts = instructions
+        .system_prompt
+        .iter()
+        .cloned()
+        .chain([rules])
+        .chain(docs)
+        .chain(instructions.appended.clone());
+    agent.model.redact(&parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
 }

@@ -1,23 +1,29 @@
-//! One worker's loop: reserve, ask, settle, call, admit.
+//! One worker's loop: fold, reserve, ask, settle, call, admit.
 
 mod calls;
+mod check;
 mod config;
+mod repeats;
+mod replies;
 mod requests;
 mod results;
 mod spawn;
 
 use futures_util::future::BoxFuture;
-use tidegate::{Ledger, Setting};
-use tidegate_protocols::{Finish, Reply};
+use tidegate::{Amount, Fold, Ledger, Reservation, Setting};
 
 pub(crate) use config::{Rights, WorkerConfig};
+use repeats::Repeats;
 use results::Unadmitted;
 
-use crate::history::{Fold, History};
+use crate::history::History;
 use crate::outcome::{ActivityLog, Stop};
+use crate::transcript::{Entry, Progress};
 use crate::tree::Tree;
 use crate::{Event, Outcome, Status};
 
+/// The name of the worker that is given the task. Its children are `1.1`, `1.2` and so on.
+pub(crate) const FIRST_WORKER: &str = "1";
 /// How many replies in a row may bring neither a call nor a whole answer.
 const FRUITLESS_REPLIES: usize = 3;
 
@@ -27,13 +33,25 @@ pub(crate) struct Worker<'a> {
     ledger: Ledger,
     history: History,
     activity: ActivityLog,
+    repeats: Repeats,
     /// Working turns taken.
     steps: usize,
-    /// Requests that failed, and replies that were fruitless, since the last that was not.
+    /// Requests that have failed since the last that did not.
     failures: usize,
+    /// Replies in a row that were fruitless.
     fruitless: usize,
+    /// The text of the latest replies, if each was cut before it ended. The next one goes on with it.
+    unfinished_text: String,
+    /// Children started.
     spawned: usize,
+    /// Results in the event log.
+    logged_results: usize,
+    /// Whether the check passed when it last ran.
+    check_passed: Option<bool>,
 }
+
+/// Why a worker stopped, and the model's report if there is one.
+type Ending = (Stop, Option<String>);
 
 /// What a worker leaves to its parent.
 pub(crate) struct Ended {
@@ -43,109 +61,95 @@ pub(crate) struct Ended {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(tree: &'a Tree<'a>, config: WorkerConfig, ledger: Ledger, task: &str) -> Self {
-        tree.tell(&config.name, Event::Started { task: tree.brief(task, 200), budget: ledger.budget() });
-        let history = History::new(tree.agent.model.api(), task);
-        Self {
+    /// `first_entries` give it its task, or take up its `progress`.
+    pub fn new(
+        tree: &'a Tree<'a>,
+        config: WorkerConfig,
+        ledger: Ledger,
+        progress: Progress,
+        first_entries: Vec<Entry>,
+    ) -> Self {
+        let briefing = Entry::Briefing(config.briefing(tree.agent));
+        let mut worker = Self {
             tree,
             config,
             ledger,
-            history,
-            activity: ActivityLog::default(),
+            history: progress.history,
+            activity: ActivityLog { files: progress.files, ..ActivityLog::default() },
+            repeats: Repeats::default(),
             steps: 0,
             failures: 0,
             fruitless: 0,
-            spawned: 0,
-        }
+            unfinished_text: String::new(),
+            spawned: progress.spawned,
+            logged_results: 0,
+            check_passed: None,
+        };
+        [briefing].into_iter().chain(first_entries).for_each(|entry| worker.enter(entry));
+        let (task, budget) =
+            (tree.brief(worker.history.task().unwrap_or_default(), 200), worker.ledger.allowed());
+        worker.tell(Event::Started {
+            task,
+            budget: worker.ledger.budget(),
+            budget_usd: budget.and_then(Amount::usd),
+        });
+        worker
     }
 
     /// Boxed, since a worker runs its children.
     pub fn run(mut self) -> BoxFuture<'a, Ended> {
         Box::pin(async move {
-            let (Stop { status, reason }, report) = self.work().await;
-            let Self { tree, config, ledger, activity, .. } = self;
-            config.close().await;
-            let name = config.name;
-            tracing::debug!(worker = name, %status, spent = ledger.spent().0, "a worker ended");
-            tree.claims().release(&name);
-            let report = tree.agent.model.redact(&report.unwrap_or_else(|| activity.report(&reason)));
-            tree.tell(&name, Event::Ended { status, reason: reason.clone(), report: report.clone() });
-            let files_changed = activity.files.iter().cloned().collect();
-            let outcome = Outcome { status, reason, report, tokens_spent: ledger.spent(), files_changed };
-            Ended { outcome, ledger, activity }
+            let ending = self.work().await;
+            self.config.close().await;
+            self.tree.claims().release(&self.config.name);
+            let outcome = self.outcome(ending);
+            let Outcome { status, reason, report, .. } = outcome.clone();
+            tracing::debug!(worker = self.config.name, %status, spent = outcome.tokens_spent.0, "a worker ended");
+            self.enter(Entry::Ended { status, reason: reason.clone(), report: report.clone() });
+            self.tell(Event::Ended { status, reason, report });
+            Ended { outcome, ledger: self.ledger, activity: self.activity }
         })
     }
 
-    /// Returns why it stopped, and the model's report if there is one.
-    async fn work(&mut self) -> (Stop, Option<String>) {
+    async fn work(&mut self) -> Ending {
         let mut stop = None;
         loop {
             if self.tree.cancelled.is_cancelled() {
                 return (Stop::new(Status::Cancelled, "the run was cancelled"), None);
             }
-            // A fold breaks the provider's cache, so it must be worth it.
-            if self.ledger.crowded() && self.history.foldable(Fold::Old).0 >= self.ledger.context().0 / 10 {
-                self.fold(Fold::Old);
-            }
             stop = stop.or_else(|| self.limit_reached());
-            let turn = if stop.is_some() { self.ledger.reserve_report() } else { self.ledger.reserve() };
-            let Some(turn) = turn else { return (stop.unwrap_or_else(|| self.run_out()), None) };
+            let Some(turn) = self.reserve(stop.is_some()) else {
+                return (stop.unwrap_or_else(|| self.run_out()), None);
+            };
             if turn.report_prompt().is_some() && stop.is_none() {
                 stop = Some(self.run_out());
             }
-
-            let cut = format!(
-                "Your reply was cut at {} tokens, and this part was lost. {SHORTER}",
-                turn.max_reply()
-            );
-            let reply = match (self.request(turn).await, &stop) {
-                (Ok(Some(reply)), _) => reply,
-                (Ok(None), _) => continue,
+            match (self.request(turn).await, stop.clone()) {
+                (Ok(None), _) => (),
+                (Ok(Some(answer)), Some(stop)) => return (stop, self.take_report(answer)),
+                (Ok(Some(answer)), None) => {
+                    if let Some(ending) = self.take_turn(answer).await {
+                        return ending;
+                    }
+                }
                 (Err(cause), None) => return (Stop::new(Status::Failed, cause), None),
                 (Err(cause), Some(Stop { status, reason })) => {
-                    return (Stop::new(*status, format!("{reason}; then {cause}")), None);
-                }
-            };
-            if !reply.text.is_empty() {
-                self.activity.last_words = self.tree.agent.model.redact(&reply.text);
-            }
-            if let Some(stop) = stop {
-                return (stop, report_in(reply));
-            }
-            self.steps += 1;
-            match reply.finish {
-                Finish::Refused(reason) => {
-                    let reason = format!("the provider refused to answer ({})", self.tree.brief(&reason, 60));
-                    return (Stop::new(Status::Failed, reason), None);
-                }
-                _ if !reply.calls.is_empty() => {
-                    self.fruitless = 0;
-                    let unreadable = if matches!(reply.finish, Finish::Cut | Finish::WindowFull) {
-                        &cut
-                    } else {
-                        NOT_AN_OBJECT
-                    };
-                    let answers = self.answer(&reply.calls, unreadable).await;
-                    let results = self.admit(&reply.calls, answers);
-                    self.history.push(reply.echo, reply.calls, results);
-                }
-                Finish::Whole if !reply.text.is_empty() => {
-                    return (Stop::new(Status::Completed, "the model finished"), Some(reply.text));
-                }
-                _ => {
-                    self.fruitless += 1;
-                    // It is admitted like a result, so that a warning can ride on it.
-                    let remark = self.say(match reply.finish {
-                        Finish::Cut | Finish::WindowFull => &cut,
-                        Finish::Paused => PAUSED,
-                        Finish::Broken => BROKEN,
-                        _ => EMPTY,
-                    });
-                    let remark = self.admit(&[], vec![remark]).remove(0).0;
-                    self.history.push_remark(&reply.text, remark);
+                    return (Stop::new(status, format!("{reason}; then {cause}")), None);
                 }
             }
         }
+    }
+
+    fn reserve(&mut self, for_report: bool) -> Option<Reservation> {
+        let due = if for_report { self.ledger.fold_due_for_report() } else { self.ledger.fold_due() };
+        due.map(|fold| self.fold(fold));
+        let turn = if for_report { self.ledger.reserve_report() } else { self.ledger.reserve() }?;
+        match turn.notice().filter(|_| turn.report_prompt().is_none()) {
+            Some(text) if self.history.has_turns() => self.enter(Entry::User { text }),
+            Some(text) => self.enter(Entry::SystemNote { text }),
+            None => (),
+        }
+        Some(turn)
     }
 
     fn limit_reached(&self) -> Option<Stop> {
@@ -154,59 +158,75 @@ impl<'a> Worker<'a> {
             Some(Stop::new(Status::Timeout, format!("max_time of {} has passed", limits.max_time.write())))
         } else if limits.max_steps.is_some_and(|most| self.steps >= most) {
             Some(Stop::new(Status::StepLimit, format!("max_steps of {} was reached", self.steps)))
+        } else if self.fruitless >= FRUITLESS_REPLIES {
+            Some(Stop::new(
+                Status::Failed,
+                format!("{} replies in a row were empty or cut off", self.fruitless),
+            ))
         } else {
-            let reason = || format!("{} replies in a row were empty or cut off", self.fruitless);
-            (self.fruitless >= FRUITLESS_REPLIES).then(|| Stop::new(Status::Failed, reason()))
+            self.repeats.stuck().map(|reason| Stop::new(Status::Failed, reason))
         }
     }
 
     fn run_out(&self) -> Stop {
-        match self.ledger.budget().filter(|_| self.ledger.exhausted()) {
-            Some(budget) => Stop::new(
-                Status::BudgetExhausted,
-                format!("the budget of {budget} tokens affords no more work"),
-            ),
+        match self.ledger.allowed().filter(|_| self.ledger.exhausted() || !self.ledger.crowded()) {
+            Some(budget) => {
+                Stop::new(Status::BudgetExhausted, format!("the budget of {budget} affords no more work"))
+            }
             None => {
                 Stop::new(Status::Failed, "the context window is full, and too little of it can be folded")
             }
         }
     }
 
+    fn outcome(&self, (Stop { status, mut reason }, report): Ending) -> Outcome {
+        let model = &self.tree.agent.model;
+        if self.check_passed == Some(false) {
+            reason += "; the check failed when it last ran";
+        }
+        let last_words = self.history.words().next_back().unwrap_or_default();
+        let report = report.unwrap_or_else(|| self.activity.report(&reason, &model.redact(last_words)));
+        // A report may only point at what was said before it.
+        let has_more = self.history.words().any(|words| !report.contains(words));
+        let saved =
+            has_more.then(|| self.config.gate.save(Vec::from_iter(self.history.words()).join("\n\n")));
+        Outcome {
+            status,
+            reason,
+            report: model.redact(&report),
+            tokens_spent: self.ledger.spent(),
+            cost_usd: self.ledger.cost(),
+            files_changed: self.activity.files.iter().cloned().collect(),
+            check_passed: self.check_passed,
+            earlier_words: saved.and_then(|saved| saved.id().map(str::to_owned)),
+        }
+    }
+
     /// Returns whether there was anything to fold.
     fn fold(&mut self, fold: Fold) -> bool {
-        let (results, freed) = self.history.fold(fold, &self.config.gate);
-        if results.is_empty() {
+        let batch = self.history.batch(fold, &self.config.gate);
+        if batch.stubs.is_empty() {
             return false;
         }
-        self.ledger.remove(freed);
-        self.tell(Event::Folded { results, freed });
+        tracing::debug!(
+            worker = self.config.name,
+            spared = fold.spared,
+            freed = batch.freed.0,
+            "old results are folded"
+        );
+        self.ledger.folded(fold, batch.freed);
+        self.enter(Entry::Folded { stubs: batch.stubs });
+        self.tell(Event::Folded { results: batch.logged, freed: batch.freed });
         true
     }
 
-    /// The runtime's own answer, in place of a tool's.
-    fn say(&self, text: &str) -> Unadmitted {
-        Unadmitted { is_error: true, ..Unadmitted::new(self.config.gate.capture(text)) }
+    /// Adds to the transcript, and then to the history.
+    fn enter(&mut self, entry: Entry) {
+        self.tree.write(&self.config.name, &entry);
+        assert!(self.history.apply(entry), "every call gets exactly one result");
     }
 
     fn tell(&self, event: Event) {
         self.tree.tell(&self.config.name, event);
-    }
-}
-
-const SHORTER: &str = "Say less, or do it in smaller steps.";
-const EMPTY: &str = "Your reply was empty. Call a tool, or give your report.";
-const PAUSED: &str = "Go on: call a tool, or give your report.";
-const BROKEN: &str = "Your reply broke off, and any tool call in it was lost. Try again.";
-const NOT_AN_OBJECT: &str = "Not run: the arguments were not a JSON object.";
-
-/// A model that still calls tools on its last turn has not reported, whatever it says beside them.
-fn report_in(reply: Reply) -> Option<String> {
-    match reply.finish {
-        _ if reply.text.is_empty() || !reply.calls.is_empty() => None,
-        Finish::Whole => Some(reply.text),
-        Finish::Cut | Finish::WindowFull => {
-            Some(reply.text + "\n[tidegate: the report ends here, at the bound on its length]")
-        }
-        _ => None,
     }
 }

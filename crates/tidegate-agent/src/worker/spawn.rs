@@ -10,6 +10,7 @@ use tidegate::tools::{Context, Definition, Delegation, Effect, Fact, Reply, Tool
 use tidegate::{Activity, Gate, Limits, Setting, Tokens};
 
 use super::{Ended, Unadmitted, Worker, WorkerConfig};
+use crate::transcript::{Entry, Progress};
 
 /// Only describes the child. The worker that called it funds and runs that.
 pub(super) struct Spawn;
@@ -98,7 +99,7 @@ impl<'a> Worker<'a> {
         if task.trim().is_empty() {
             return Err("the task is empty".to_owned());
         }
-        let limits = Limits { budget, ..own.clone() };
+        let limits = Limits { budget, budget_usd: None, ..own.clone() };
         let mut rights = self.config.rights.clone();
         if let Some(asked) = max_output_tokens {
             rights.cap = Some(own.granted(Some(asked)));
@@ -114,7 +115,7 @@ impl<'a> Worker<'a> {
         }
 
         let name = format!("{}.{}", self.config.name, self.spawned + 1);
-        let config = WorkerConfig::new(tree.agent, name.clone(), rights);
+        let config = WorkerConfig::new(tree.agent, name.clone(), rights, self.config.instructions.clone());
         let gate = config.gate.with_limits(config.rights.narrow(&self.config.tools.limits(tool)));
         let ledger = self.ledger.spawn(&limits, &config.opening(&task), among.min(free));
         let ledger = ledger.map_err(|error| error.to_string())?;
@@ -124,7 +125,14 @@ impl<'a> Worker<'a> {
             // If the file is taken, the child is told when it writes. A claim on a folder binds nothing.
             let _ = tree.claims().claim(&name, tree.agent.roots.show(&path));
         }
-        let work = Worker::new(tree, config, ledger, &task).run();
+        let work = Worker::new(
+            tree,
+            config,
+            ledger,
+            Progress::new(tree.agent.model.api()),
+            vec![Entry::User { text: task }],
+        )
+        .run();
         Ok(Box::pin(async move {
             let ended = work.await;
             tree.children.fetch_sub(1, Ordering::Relaxed);
@@ -149,8 +157,13 @@ impl<'a> Worker<'a> {
     pub(super) fn join(&mut self, Returned { name, gate, ended }: Returned) -> Unadmitted {
         let Ended { outcome, ledger, activity } = ended;
         let (status, spent, files) = (outcome.status, outcome.tokens_spent, activity.files());
-        let text =
-            format!("[worker {name}: {status} | {spent} tokens | changed: {files}]\n{}", outcome.report);
+        let cost = outcome.cost_usd.map(|cost| format!(", {cost}")).unwrap_or_default();
+        let more =
+            outcome.earlier_words.map(|id| format!(" | all that it said: recall {id}")).unwrap_or_default();
+        let text = format!(
+            "[worker {name}: {status} | {spent} tokens{cost} | changed: {files}{more}]\n{}",
+            outcome.report
+        );
         let mut answer = Unadmitted::new(gate.capture(text));
         if !activity.files.is_empty() {
             answer.activity = Activity::Changed;

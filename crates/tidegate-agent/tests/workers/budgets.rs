@@ -196,3 +196,40 @@ fn a_turn_keeps_to_the_max_turn_calls_and_max_turn_tokens_that_were_set() {
     let added: Tokens = results.iter().map(|result| Api::OpenAiChat.tokenizer().count(result)).sum();
     assert!((Tokens(600)..=Tokens(900)).contains(&added), "{added}");
 }
+
+#[test]
+fn a_failing_suite_is_run_25_times_on_150k_and_shows_its_error_each_time() {
+    let rig = Rig::new(Api::OpenAiChat, budget(150_000), |request| match request.may_call {
+        true => Step::Calls(vec![
+            ("write".into(), json!({"path": "sum", "content": request.turn.to_string()})),
+            ("exec".into(), json!({"cmd": "sh test"})),
+        ]),
+        false => Step::say("It still fails."),
+    });
+    let suite = "passes() { seq $1 $2 | sed 's/.*/test case_& ... ok/'; }; passes 1 1500; \
+                 echo \"error: assertion failed: $(cat sum) == -1\"; passes 1501 3000; exit 1";
+    std::fs::write(rig.folder().join("test"), suite).unwrap();
+    assert!(rig.run("Fix.").tokens_spent <= Tokens(150_000));
+    let requests = rig.server.requests();
+    let shows_its_error =
+        |request: &Request| request.last().contains(&format!("failed: {} == -1", request.turn - 1));
+    assert!(requests.len() > 25 && requests[1..].iter().all(shows_its_error), "{} requests", requests.len());
+}
+
+#[test]
+fn four_pages_a_turn_on_100k_bring_no_warning_before_40k() {
+    for api in Api::ALL {
+        let page =
+            |at: usize| json!({"path": "engine.rs", "lines": format!("{}:{}", at * 400 + 1, at * 400 + 400)});
+        let rig = Rig::new(api, budget(100_000), move |request| match request.may_call {
+            true => Step::calls("read", (0..4).map(|at| page((request.turn * 4 + at) % 35))),
+            false => Step::say("Read."),
+        });
+        incident::write_source(rig.folder()).unwrap();
+        rig.run(TASK);
+        let requests = rig.server.requests();
+        let spent: Tokens =
+            requests.iter().take_while(|request| !request.warned()).map(|request| request.input).sum();
+        assert!(spent >= Tokens(40_000) && turns_after_warning(&requests) >= 3, "{api}: {spent}");
+    }
+}

@@ -156,7 +156,7 @@ fn greedy_children_cannot_cost_their_parent_its_report() {
             rig.server.billed() <= Tokens(300_000) && rig.server.billed() == outcome.tokens_spent,
             "{api}"
         );
-        assert!(rig.results()[0].contains("Report of child."), "{api}");
+        assert!(rig.requests_of("parent")[1].results[0].contains("Report of child."), "{api}");
         assert!(turns_after_warning(&rig.requests_of("parent")) >= 3, "{api}");
     }
 }

@@ -54,9 +54,19 @@ fn a_log_that_ends_in_mid_line_is_read_and_a_foreign_one_is_refused() {
     };
     assert!(read(&text[..text.len() - 9]).unwrap().starts_with("unfinished"));
     assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))), read(&text));
-    assert!(read(&text.replace("\"version\":1", "\"version\":2")).unwrap_err().contains("version 2"));
+    assert!(read(&text.replace("\"version\":2", "\"version\":3")).unwrap_err().contains("version 3"));
     fs::write(&path, [text.as_bytes(), &r#"{"text":"語"#.as_bytes()[..10]].concat()).unwrap();
     assert_eq!(Summary::read(&path).ok().map(|summary| summary.headline()), read(&text).ok());
     assert!(read("hello\n").unwrap_err().contains("line 1"));
     assert!(read("").unwrap_err().contains("not the log of a run"));
+}
+
+#[test]
+fn a_log_that_the_first_release_wrote_opens() {
+    let summary = Summary::read("tests/workers/fixtures/log-version-1.jsonl".as_ref()).unwrap();
+    // As that release printed it.
+    assert_eq!(summary.headline(), "completed: 53,867 of 400,000 tokens in 8 requests to m, 0.5 s");
+    let child = summary.tables().remove(0).rows.remove(1);
+    assert_eq!(child, ["1.1", "completed", "6", "50,292", "0", "252", "50,544", "186,622", "Count."]);
+    assert!(summary.html().contains("2 old results were folded"));
 }

@@ -43,7 +43,7 @@ fn it_is_bounded_claims_what_it_writes_and_can_start_a_child() {
         (_, 0) => Step::calls("filer_7", [json!({"to": "a", "max_output_tokens": 300}), json!({})]),
         _ => Step::say("word ".repeat(8000)),
     })
-    .with(Filer(format!("filer_{}", 3 + 4)));
+    .configured(|agent| agent.with(Filer(format!("filer_{}", 3 + 4))));
     let (outcome, results) = (rig.run("File."), rig.results());
     assert_eq!(outcome.files_changed, ["a"]);
     assert!(results[0].starts_with("[tidegate truncated: true") && results[0].len() < 1200, "{}", results[0]);

@@ -1,7 +1,6 @@
 //! What goes over the wire, and what is done when a provider fails. The scripted server itself refuses any
 //! history in which a call lacks its result or reasoning has not come back.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -10,15 +9,7 @@ use tidegate::{Bytes, Gate, Limits, Share, Tokens};
 use tidegate_agent::scripted::Step;
 use tidegate_agent::{Agent, Api, Model, Status};
 
-use crate::rig::{KEY, Rig, block_on};
-
-/// Plays `steps` in order, whatever the history, and then says "Done."
-fn in_order(api: Api, limits: Limits, steps: Vec<Step>) -> Rig {
-    let next = AtomicUsize::new(0);
-    Rig::new(api, limits, move |_| {
-        steps.get(next.fetch_add(1, Ordering::SeqCst)).cloned().unwrap_or(Step::say("Done."))
-    })
-}
+use crate::rig::{KEY, Rig, answer, block_on, in_order};
 
 fn list() -> Step {
     Step::call("list", json!({"path": "."}))
@@ -220,10 +211,6 @@ fn a_refusal_or_an_endless_wait_ends_the_worker_with_its_cause() {
         let outcome = in_order(Api::Anthropic, Limits::default(), vec![step]).run("Look.");
         assert!(outcome.status == Status::Failed && outcome.report.contains(reason), "{outcome:?}");
     }
-}
-
-fn answer(body: Value) -> Step {
-    Step::Raw { status: 200, headers: String::new(), body: body.to_string() }
 }
 
 #[test]

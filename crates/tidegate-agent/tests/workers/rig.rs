@@ -1,8 +1,10 @@
 //! A scripted model, a scratch folder and a scratch store, with an agent on them.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
 use tempfile::TempDir;
 use tidegate::tools::{Allow, Roots};
 use tidegate::{Gate, LedgerError, Limits, Store, Tokens};
@@ -45,8 +47,8 @@ impl Rig {
         )
     }
 
-    pub fn with(self, tool: impl tidegate::tools::Tool) -> Self {
-        Self { agent: self.agent.with(tool), ..self }
+    pub fn configured(self, change: impl FnOnce(Agent) -> Agent) -> Self {
+        Self { agent: change(self.agent), ..self }
     }
 
     pub fn folder(&self) -> &Path {
@@ -91,4 +93,17 @@ pub fn turns_after_warning(requests: &[Request]) -> usize {
 
 pub fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+/// Plays `steps` in order, whatever the history, and then says "Done."
+pub fn in_order(api: Api, limits: Limits, steps: Vec<Step>) -> Rig {
+    let next = AtomicUsize::new(0);
+    Rig::new(api, limits, move |_| {
+        steps.get(next.fetch_add(1, Ordering::SeqCst)).cloned().unwrap_or(Step::say("Done."))
+    })
+}
+
+/// A body with the status 200.
+pub fn answer(body: Value) -> Step {
+    Step::Raw { status: 200, headers: String::new(), body: body.to_string() }
 }

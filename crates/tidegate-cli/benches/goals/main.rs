@@ -34,6 +34,7 @@ const GROUPS: &[Group] = &[
     ("proxy-memory", proxy::memory),
     ("shim", hosts::shim),
     ("turn", workers::turn),
+    ("resume", workers::resume),
     ("children", workers::children),
     ("python", python::cap),
 ];

@@ -12,6 +12,7 @@ use crate::bench::{Bench, figure, goal, ms, succeed};
 
 const HISTORY: Tokens = Tokens(100_000);
 const TURNS: usize = 60;
+const RESUMES: usize = 9;
 const CHILDREN: usize = 64;
 
 fn write_files(bench: &Bench) {
@@ -27,7 +28,7 @@ fn page(request: &Request) -> Step {
 }
 
 fn agent(api: Api, server: &Scripted) -> String {
-    format!("exec $TIDEGATE agent --json --api {api} --model m --base-url {} parent", server.url())
+    format!("exec $TIDEGATE agent --json --quiet --api {api} --model m --base-url {} parent", server.url())
 }
 
 fn median(mut times: Vec<Duration>) -> f64 {
@@ -58,6 +59,35 @@ pub fn turn(bench: &Bench) {
         let small = gaps.split_off(gaps.len() - TURNS);
         goal(&format!("{api}: a turn on 100k tokens of history"), median(small), 2.0, "ms");
         figure(&format!("{api}: a turn that reads 10k tokens, on the way there"), median(gaps), "ms");
+    }
+}
+
+/// From the start of `--resume` to the last byte of its first request, for a long history and a long transcript.
+pub fn resume(bench: &Bench) {
+    write_files(bench);
+    for (pages, window) in [(10, "none"), (400, "200k")] {
+        let server = Scripted::serve(move |request| match request.turn < pages {
+            true => Step::call(
+                "read",
+                json!({"path": "source.txt", "lines": format!("{}:20000", request.turn * 40 + 1)}),
+            ),
+            false => Step::say("Done."),
+        })
+        .unwrap();
+        let start = format!("{} --context-window {window}", agent(Api::OpenAiChat, &server));
+        succeed(&mut bench.shell(&start));
+        let again = format!("{start} --continue");
+        let to_first_request = |_| {
+            let began = Instant::now();
+            succeed(&mut bench.shell(&again));
+            server.last_request().unwrap().received - began
+        };
+        figure(
+            &format!("resuming after {pages} pages of 10k tokens"),
+            median((0..RESUMES).map(to_first_request).collect()),
+            "ms",
+        );
+        goal("  its peak memory", bench.peak_mb(&again), 32.0, "MB");
     }
 }
 

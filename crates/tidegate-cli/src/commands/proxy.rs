@@ -61,22 +61,10 @@ impl Proxy {
         Ok(0)
     }
 
-    /// No error here quotes an argument, which may be a key in the wrong place.
     fn endpoint(&self, url: &str) -> anyhow::Result<Endpoint> {
-        let mut endpoint = Endpoint::new(url)?;
-        for header in &self.header {
-            let parts = header.to_str().and_then(|header| header.split_once(':'));
-            let (name, value) =
-                parts.context("--header takes NAME:VALUE, as in 'Authorization: Bearer KEY'")?;
-            endpoint = endpoint.header(name, value)?;
-        }
-        for header in &self.header_env {
-            let (name, variable) = header.split_once(':').context("--header-env takes NAME:VARIABLE")?;
-            let value = std::env::var(variable.trim()).ok().filter(|value| !value.is_empty());
-            let value = value
-                .with_context(|| format!("the variable that --header-env names for {name} is not set"))?;
-            endpoint = endpoint.header(name, &value)?;
-        }
-        Ok(endpoint)
+        let headers = super::headers(&self.header, &self.header_env, |name| std::env::var(name).ok())?;
+        Ok(headers
+            .iter()
+            .try_fold(Endpoint::new(url)?, |endpoint, (name, value)| endpoint.header(name, value))?)
     }
 }

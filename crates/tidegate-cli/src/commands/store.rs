@@ -47,7 +47,7 @@ impl Saved {
 
 #[derive(clap::Args)]
 pub struct Purge {
-    /// The outputs to delete; without any, all but those of running commands, and the logs of runs
+    /// The outputs to delete; without any, all but those of running commands, and the logs and transcripts of runs
     #[arg(value_name = "ID")]
     ids: Vec<String>,
 }
@@ -60,7 +60,8 @@ impl Purge {
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
         let (count, bytes) = own_store()?.purge(chosen).context("cannot purge the store")?;
         if self.ids.is_empty() {
-            let logs = tidegate_agent::LogFile::stored(&Home::default());
+            let mut logs = tidegate_agent::LogFile::stored(&Home::default());
+            logs.extend(tidegate_agent::TranscriptFile::stored(&Home::default()));
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
         }
         output::print(&format!("deleted {}, {bytes}\n", Grouped(count as u64).of("saved output")))?;

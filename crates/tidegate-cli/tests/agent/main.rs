@@ -1,5 +1,8 @@
 //! `tidegate agent` and `tidegate report`, as a person runs them, against a scripted model.
 
+mod jobs;
+mod servers;
+
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -38,9 +41,13 @@ impl Desk {
     }
 
     fn agent(&self, api: Api, args: &[&str]) -> Command {
+        self.untasked(api, &[args, &["The task."]].concat())
+    }
+
+    fn untasked(&self, api: Api, args: &[&str]) -> Command {
         let url = self.server.url();
         let mut command = self.tidegate(&["agent", "--api", api.name(), "--model", "m", "--base-url", &url]);
-        command.args(args).arg("The task.");
+        command.args(args);
         command
     }
 }
@@ -62,7 +69,7 @@ fn json_gives_the_outcome_and_a_worker_is_read_only_by_default() {
         assert!(!desk.home.path().join("a.txt").exists());
 
         let before = desk.server.billed();
-        let mut agent = desk.agent(api, &["--json", "--allow", "write", "--budget", "40k"]);
+        let mut agent = desk.agent(api, &["--json", "--quiet", "--allow", "write", "--budget", "40k"]);
         let output = agent.env(api.key_variables()[0], KEY).output().unwrap();
         let outcome = object(&output);
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");

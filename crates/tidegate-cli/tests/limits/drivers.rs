@@ -59,6 +59,10 @@ impl Bench {
         );
         bench
             .write("work/few.py", &(0..90).map(|n| format!("def f{n}():\n    pass\n\n")).collect::<String>());
+        bench.write(
+            "work/mcp.json",
+            &json!({"mcpServers": {"own": {"command": TIDEGATE, "args": ["mcp"]}}}).to_string(),
+        );
         flood().iter().for_each(|name| bench.write(&format!("work/many/{name}"), ""));
         bench
     }
@@ -191,7 +195,8 @@ impl Bench {
     fn agent(&self, script: impl Fn(&Request) -> Step + Send + Sync + 'static) -> String {
         let server = Scripted::serve(script).unwrap();
         let arguments = Self::agent_arguments(&server);
-        let printed = self.output(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
+        let printed =
+            self.output(&arguments.iter().map(String::as_str).chain(["--quiet"]).collect::<Vec<_>>());
         let told =
             |request: &Request| format!("reply within {}\n{}\n", request.max_reply, request.results.concat());
         printed + &server.requests().iter().map(told).collect::<String>()

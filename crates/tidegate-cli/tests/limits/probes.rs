@@ -107,6 +107,10 @@ pub fn of(limit: &str, subcommand: &str) -> Probe {
         ),
 
         "max_message_bytes" if subcommand == "proxy" => shows("4KiB", Job::Flood, "(max_message_bytes)"),
+        "max_message_bytes" if subcommand == "agent" => with(
+            "--mcp-config=mcp.json",
+            shows("1KiB", call("mcp__own__list", json!({"path": "many"})), "(max_message_bytes)"),
+        ),
         "max_message_bytes" => {
             shows("1KiB", call("list", json!({"glob": "x".repeat(2000)})), "(max_message_bytes)")
         }
@@ -116,7 +120,8 @@ pub fn of(limit: &str, subcommand: &str) -> Probe {
 
         "max_turn_tokens" => shows("1000", Job::Model(reader), CUT),
         "max_turn_calls" => shows("1", Job::Model(reader), "Not run"),
-        "budget" => shows("40k", Job::Model(reader), WARNED),
+        "budget" => shows("40k", Job::Model(reader), CUT),
+        "price" => shows("100,10,1000", Job::Model(cached), r#""cost_usd":0.029"#),
         "warn_at" => with("--budget=1M", shows("1%", Job::Model(reader), WARNED)),
         "context_window" => shows("16k", Job::Model(reader), "context tokens left"),
         "cached_weight" => shows("0%", Job::Model(cached), r#""tokens_spent":110"#),

@@ -6,6 +6,7 @@ mod desk;
 mod disk;
 mod kills;
 mod provider;
+mod resumes;
 #[path = "../tools/session.rs"]
 mod session;
 mod sessions;

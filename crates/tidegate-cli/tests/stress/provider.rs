@@ -107,7 +107,8 @@ fn every_run_ends_with_a_report_and_within_its_caps() {
         let (desk, server, api) = (Desk::new(), Scripted::serve(model).unwrap(), Api::ALL[seed % 4]);
         fs::write(desk.path("rows.txt"), rows(1, 1000)).unwrap();
         let true_usage = seed < RUNS / 2;
-        let mut agent = desk.tidegate(&["agent", "--api", api.name(), "--model", "m", "--json", "Read."]);
+        let mut agent =
+            desk.tidegate(&["agent", "--api", api.name(), "--model", "m", "--json", "-q", "Read."]);
         agent.args(["--base-url", &failing(&server, seed, true_usage), "--budget", &BUDGET.to_string()]);
         let output = finish(agent.args(["--request-timeout", "3s", "--max-retries", "3"]).spawn().unwrap());
         assert!(

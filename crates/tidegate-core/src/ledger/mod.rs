@@ -1,51 +1,47 @@
 //! An agent's spend and context window, checked before each request and before each result is inserted.
+//!
+//! `plan` has the arithmetic, with a worked example. `pacing` and `folding` decide by it, and this file keeps the books.
 
-mod meter;
+mod admission;
+mod budget;
+mod children;
+mod folding;
 mod notice;
+mod opening;
+mod pacing;
+mod paging;
 mod piecemeal;
+mod plan;
 mod policy;
-mod starvation;
 #[cfg(test)]
 mod tests;
 
+pub use admission::Admit;
+pub use budget::Amount;
+pub use folding::Fold;
 pub use notice::Warning;
+pub(crate) use notice::{IMITATION, imitates};
+pub use opening::{LedgerError, PastTurn};
+pub use paging::Activity;
 pub use piecemeal::{Allowance, TurnSoFar};
-pub use starvation::Activity;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Tokenizer, Tokens, fair_shares};
-use meter::{Kind, Meter, REPORT_PROMPT, TURN_RESULTS};
+use crate::{Dollars, Tokenizer, Tokens};
+use budget::{Spend, Trend};
+use folding::{Foldable, Outlook};
+use paging::Reads;
+use plan::{Limit, Meter, REPORT_PROMPT};
 use policy::{Policy, Version};
-use starvation::Reads;
 
 /// What a provider wraps round each message.
 const FRAMING: Tokens = Tokens(8);
-/// A result of which only the notice and an exit code are left, and the answer to a call that is not run.
-const NOTICE: Tokens = Tokens(42);
-const REFUSAL: Tokens = Tokens(5);
-/// What a parent keeps free for the report of each child.
-const CHILD_REPORT: Tokens = Tokens(300);
-/// The shortest report worth asking for, when a provider's bill has eaten into the reserve.
-const SHORTEST_REPORT: Tokens = Tokens(256);
-
-/// A result that can still be rendered at any size, so that the ledger can choose one.
-pub trait Admit {
-    /// The result as it enters the history.
-    type Admitted;
-
-    /// What it would take with no budget in the way, notes included.
-    fn wanted(&self) -> Tokens;
-    /// Adds a line that rides on the result, inside its cap.
-    fn note(&mut self, note: &str);
-    /// Renders it within `allowance`, and says what it took. A tiny allowance may be passed by as much as
-    /// the notes and the shortest truthful notice need.
-    fn admit(self, allowance: Tokens) -> (Self::Admitted, Tokens);
-    /// What the call behind it did, if that is known.
-    fn activity(&self) -> Activity {
-        Activity::Other
-    }
-}
+/// The message that names a lower bound on replies, in any tokenizer.
+const BOUND_NOTICE: Tokens = Tokens(40);
+/// The shortest reply worth asking for, when a provider's bill has eaten into the reserve or its server allows no more.
+const SHORTEST_REPLY: Tokens = Tokens(256);
+/// Tokenizers differ by less than this factor. A larger one comes from a faulty usage figure.
+const MOST_RATIO: f64 = 4.0;
 
 /// What a provider billed for one request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +68,8 @@ pub struct Reservation {
     input: Tokens,
     max_reply: Tokens,
     report: bool,
+    /// The bound is lower than the model has been told.
+    lowered: bool,
 }
 
 impl Reservation {
@@ -89,43 +87,12 @@ impl Reservation {
     pub fn report_prompt(&self) -> Option<&'static str> {
         self.report.then_some(notice::REPORT)
     }
-}
 
-/// An agent cannot be started.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum LedgerError {
-    /// The budget would not last for a first turn, the turns after a warning and the report.
-    #[error(
-        "a budget of {budget} tokens is too small: a first turn, {} turns after a warning and the report need {needed}",
-        Ledger::TURNS_AFTER_WARNING
-    )]
-    BudgetTooSmall {
-        /// What was given.
-        budget: Tokens,
-        /// The least that would do.
-        needed: Tokens,
-    },
-    /// The context window would not hold one turn and the report.
-    #[error(
-        "a context window of {window} tokens is too small: the prompt, one turn and the report need {needed}"
-    )]
-    WindowTooSmall {
-        /// What was given.
-        window: Tokens,
-        /// The least that would do.
-        needed: Tokens,
-    },
-    /// The parent needs the tokens for its own last turns.
-    #[error("a child needs {needed} tokens, and only {spare} can be spared from the {left} that are left")]
-    Unfunded {
-        /// What was asked for, or else the least that would do.
-        needed: Tokens,
-        /// What the parent can give.
-        spare: Tokens,
-        /// What the parent has.
-        left: Tokens,
-    },
+    /// A line to add to the request, if the bound has fallen and no result could say so, as in a first request. It is
+    /// counted already.
+    pub fn notice(&self) -> Option<String> {
+        self.lowered.then(|| notice::reply_bound(self.max_reply))
+    }
 }
 
 /// The account of one agent. [`Ledger::spawn`] makes a tree of them.
@@ -156,126 +123,121 @@ pub enum LedgerError {
 pub struct Ledger {
     version: Version,
     limits: Policy,
-    spent: Tokens,
-    /// The budgets of children that have not been joined, and how many those are.
-    lent: Tokens,
+    spent: Spend,
+    /// The budgets of children that have not been joined.
+    lent: Spend,
+    /// How many those are.
     children: u64,
     /// The next request's input, in the provider's tokens.
     history: Tokens,
-    /// The same by our own count, and how many of the provider's tokens each of ours has been.
+    /// The same by our own count.
     counted: Tokens,
-    scale: f64,
+    /// How many of the provider's tokens each of ours has been.
+    ratio: f64,
+    /// What a fold leaves of a result, if the caller folds.
+    stub: Option<Tokens>,
+    /// By our own count.
+    foldable: Foldable,
+    trend: Trend,
+    /// The budget's, if there is one, and then the window's.
     meters: Vec<Meter>,
     reads: Reads,
+    /// The bound on replies that the model may count on until it is told of a lower one.
+    told_reply: Tokens,
+    /// The bound on the next reply, as it was settled when the latest results were admitted.
+    planned_reply: Option<Tokens>,
     reported: bool,
 }
 
 impl Ledger {
     /// The working turns that remain, at least, after the first warning.
     pub const TURNS_AFTER_WARNING: u64 = 3;
-    /// The least that a reply is held to.
+    /// The least that a budget or a window holds a reply to.
     pub const MIN_REPLY: Tokens = Tokens(1024);
-    /// The calls of a working turn that are run however little is left.
-    const ALWAYS_RUN: usize = 4;
-
-    /// Opens an account. `opening` is all that the first request sends: system prompt, tools and task.
-    pub fn new(limits: &Limits, opening: &str) -> Result<Self, LedgerError> {
-        let mut ledger = Self::unfunded(limits, opening, 1.0)?;
-        ledger.fund(limits.budget)?;
-        Ok(ledger)
-    }
-
-    fn unfunded(limits: &Limits, opening: &str, scale: f64) -> Result<Self, LedgerError> {
-        let mut ledger = Self {
-            version: Version,
-            limits: Policy::of(limits),
-            spent: Tokens(0),
-            lent: Tokens(0),
-            children: 0,
-            history: Tokens(0),
-            counted: Tokens(0),
-            scale,
-            meters: Vec::new(),
-            reads: Reads::default(),
-            reported: false,
-        };
-        ledger.add(opening);
-        if let Some(window) = limits.context_window {
-            let needed = Kind::Window.need(ledger.history, 1);
-            if window < needed {
-                return Err(LedgerError::WindowTooSmall { window, needed });
-            }
-            ledger.meters.push(Meter::new(Kind::Window, window));
-        }
-        Ok(ledger)
-    }
 
     /// Counts with `tokenizer` from now on. A custom one is not saved with a ledger, so give it again after restoring.
     pub fn count_with(&mut self, tokenizer: Tokenizer) {
         self.limits.tokenizer = tokenizer;
     }
 
-    fn least_budget(&self) -> Tokens {
-        Kind::Budget.need(self.history, Self::TURNS_AFTER_WARNING + 1)
-    }
-
-    fn fund(&mut self, budget: Option<Tokens>) -> Result<(), LedgerError> {
-        self.limits.budget = budget;
-        if let Some(budget) = budget {
-            let needed = self.least_budget();
-            if budget < needed {
-                return Err(LedgerError::BudgetTooSmall { budget, needed });
-            }
-            self.meters.insert(0, Meter::new(Kind::Budget, budget));
-        }
-        Ok(())
-    }
-
     /// Permission for the next request: a working turn while one is affordable, then the report, then nothing.
     pub fn reserve(&mut self) -> Option<Reservation> {
-        let mut max_reply = self.limits.max_reply_tokens;
-        for meter in &self.meters {
-            match meter.longest_reply(self.used(), self.history) {
-                Some(longest) => max_reply = max_reply.min(longest),
-                None => return self.reserve_report(),
-            }
+        let now = self.outlook();
+        let Some(longest) = self.longest_reply(now).filter(|_| !self.reported) else {
+            return self.reserve_report();
+        };
+        let mut max_reply = longest.min(self.planned_reply.unwrap_or(longest));
+        // The notice must not itself take a turn that is owed.
+        let noticed = Outlook { history: now.history + self.scaled(BOUND_NOTICE), ..now };
+        let has_room =
+            |meter: &Meter| meter.bare_plan(noticed.folding_later(0), meter.promised().max(1)).fits();
+        let lowered = max_reply < self.told_reply && self.meters.iter().all(has_room);
+        if lowered {
+            max_reply = max_reply.min(self.longest_reply(noticed).unwrap_or(Self::MIN_REPLY));
+            self.grow(BOUND_NOTICE);
         }
-        (!self.reported).then_some(Reservation { input: self.history, max_reply, report: false })
+        self.told_reply = max_reply;
+        Some(Reservation { input: self.history, max_reply, report: false, lowered })
     }
 
     /// Permission for the report now, as when a step limit or a deadline has ended the work.
     pub fn reserve_report(&mut self) -> Option<Reservation> {
-        let input = self.history + REPORT_PROMPT;
-        let room = self.meters.iter().map(|meter| meter.available(self.used()) - input);
-        let max_reply = room.fold(self.limits.max_reply_tokens, Tokens::min);
-        let affordable = max_reply >= SHORTEST_REPORT && !self.reported;
-        affordable.then_some(Reservation { input, max_reply, report: true })
+        let start = self.outlook().never_folding();
+        let rooms = self.meters.iter().map(|meter| meter.plan(start, 0).longest_reply());
+        let max_reply = rooms.fold(self.limits.max_reply_tokens, Tokens::min);
+        let (input, lowered) = (self.history + REPORT_PROMPT, max_reply < self.told_reply);
+        (max_reply >= SHORTEST_REPLY && !self.reported).then_some(Reservation {
+            input,
+            max_reply,
+            report: true,
+            lowered,
+        })
     }
 
-    /// Charges a request, and returns the charge. `reply` is the model's text and tool calls, which are
+    /// The bound on the reply of a working turn, if one is to be taken.
+    fn longest_reply(&self, outlook: Outlook) -> Option<Tokens> {
+        let most = self.limits.max_reply_tokens;
+        let longest =
+            self.meters.iter().try_fold(most, |most, meter| Some(most.min(meter.longest_reply(outlook)?)))?;
+        Some(if longest == most { most } else { round_bound(longest) })
+    }
+
+    /// Takes `bound` as known to the model, and returns it if that is news.
+    fn tell_bound(&mut self, bound: Tokens) -> Option<Tokens> {
+        (bound < std::mem::replace(&mut self.told_reply, bound)).then_some(bound)
+    }
+
+    /// Holds replies to `most` from now on, as when a server allows no more. Returns false, and changes nothing, if that
+    /// is no lower than before, or too low to work with.
+    pub fn lower_max_reply(&mut self, most: Tokens) -> bool {
+        let is_usable = (SHORTEST_REPLY..self.limits.max_reply_tokens).contains(&most);
+        if is_usable {
+            (self.limits.max_reply_tokens, self.planned_reply) = (most, None);
+        }
+        is_usable
+    }
+
+    /// Charges a request, and returns the charge in tokens. `reply` is the model's text and tool calls, which are
     /// counted in place of missing usage.
     pub fn settle(&mut self, reservation: Reservation, usage: Option<Usage>, reply: &str) -> Tokens {
-        let ours = self.limits.tokenizer.count(reply);
         // Some servers fill in zeros where they have no figures.
         let usage = usage.filter(|usage| usage.input > Tokens(0));
         if let Some(usage) = usage {
             self.history = usage.input;
-            self.scale = (usage.input.0 as f64 / self.counted.0.max(1) as f64).clamp(1.0, 4.0);
+            self.ratio =
+                (usage.input.0 as f64 / self.counted.0.max(1) as f64).clamp(1.0 / MOST_RATIO, MOST_RATIO);
         }
-        let ours = self.scaled(ours).min(reservation.max_reply);
+        let ours = self.scaled(self.limits.tokenizer.count(reply)).min(reservation.max_reply);
         let usage = usage.unwrap_or(Usage { input: reservation.input, cached: Tokens(0), output: ours });
         let reply = usage.output.max(ours);
         self.history += reply;
-        self.counted += self.unscaled(reply);
+        self.counted += Tokens((reply.0 as f64 / self.ratio) as u64);
 
-        let cached = usage.cached.min(usage.input);
-        let weighted = Tokens((cached.0 as f64 * self.limits.cached_weight.0).ceil() as u64);
-        let charge = usage.input - cached + weighted + usage.output;
-        self.spent += charge;
         self.reported |= reservation.report;
         self.reads.sent_again();
-        self.meters.iter_mut().for_each(Meter::turn_taken);
-        charge
+        self.trend.record(usage);
+        self.meters.iter_mut().for_each(|meter| meter.owed = meter.owed.map(|turns| turns.saturating_sub(1)));
+        self.charge(usage)
     }
 
     /// Gives back the reservation of a request that was not billed.
@@ -283,102 +245,18 @@ impl Ledger {
         let Reservation { .. } = reservation;
     }
 
-    /// Charges the input of a request that was sent but never answered, and returns the charge.
+    /// Charges the input of a request that was sent but never answered, and returns the charge in tokens.
     pub fn forfeit(&mut self, reservation: Reservation) -> Tokens {
-        self.spent += reservation.input;
-        reservation.input
+        self.charge(Usage { input: reservation.input, ..Usage::default() })
     }
 
-    /// How many of the `asked` calls of a settled reply to run. That is all of them, unless their notices alone
-    /// would pass `max_turn_tokens` or take a turn that is owed. Answer the others with a word or two, and admit
-    /// those like any result.
-    pub fn affordable_calls(&self, asked: usize) -> usize {
-        let refusals = Tokens((REFUSAL + FRAMING).0 * asked as u64);
-        let rooms = self
-            .meters
-            .iter()
-            .map(|meter| meter.most_results(self.used(), self.history, self.scaled(refusals)));
-        let room = rooms.map(|room| self.unscaled(room)).fold(self.limits.max_turn_tokens, Tokens::min);
-        // The warning, and the reason for the refusals, have to fit too.
-        let spare = room - refusals - Limits::MIN_OUTPUT_TOKENS;
-        let fitting = usize::try_from(spare.0 / (NOTICE - REFUSAL).0).unwrap_or(usize::MAX);
-        asked.min(fitting.max(Self::ALWAYS_RUN))
-    }
-
-    /// Renders one turn's results, in order, at sizes that the turn, the budget and the window allow. A
-    /// warning that is due rides on the largest.
-    pub fn admit<R: Admit>(&mut self, results: impl IntoIterator<Item = R>) -> Vec<R::Admitted> {
-        self.admit_with(results.into_iter().map(|result| {
-            let activity = result.activity();
-            (result, activity)
-        }))
-    }
-
-    /// As [`Ledger::admit`], given what each call did. An agent that keeps reading one thing is told the cost.
-    pub fn admit_with<R: Admit>(
-        &mut self,
-        results: impl IntoIterator<Item = (R, Activity)>,
-    ) -> Vec<R::Admitted> {
-        let (mut results, activities): (Vec<R>, Vec<Activity>) = results.into_iter().unzip();
-        let wanted: Vec<Tokens> = results.iter().map(Admit::wanted).collect();
-        let Some(largest) = (0..wanted.len()).max_by_key(|&at| wanted[at]) else { return Vec::new() };
-        let framing = Tokens(FRAMING.0 * wanted.len() as u64);
-
-        // A model that makes many calls in one turn will do so in the next.
-        let least = self.scaled(Tokens((NOTICE + FRAMING).0 * wanted.len() as u64));
-        self.meters.iter_mut().for_each(|meter| meter.expect(least));
-
-        let growth = (wanted.iter().copied().sum::<Tokens>() + framing).min(self.limits.max_turn_tokens);
-        let (room, warning) = self.pace(self.scaled(growth));
-        let note = match warning {
-            Some(warning) => Some((largest, warning.to_string())),
-            // A hint is not worth the room once results are being shrunk.
-            None if room < self.scaled(growth) => None,
-            None => self.reads.hint(&activities),
-        };
-        let room = self.unscaled(room).min(self.limits.max_turn_tokens) - framing;
-        let mut wanted: Vec<u64> = wanted.iter().map(|tokens| tokens.0).collect();
-        let allowances = match note {
-            None => fair_shares(&wanted, room.0),
-            Some((carrier, note)) => {
-                results[carrier].note(&note);
-                // However many share the turn, the carrier has room for the note.
-                let whole = results[carrier].wanted();
-                let kept = whole.min(Limits::MIN_OUTPUT_TOKENS);
-                wanted[carrier] = (whole - kept).0;
-                let mut allowances = fair_shares(&wanted, (room - kept).0);
-                allowances[carrier] += kept.0;
-                allowances
-            }
-        };
-
-        let mut total = framing;
-        let sized = results.into_iter().zip(allowances).zip(activities);
-        let admitted = sized.map(|((result, allowance), activity)| {
-            let (admitted, tokens) = result.admit(Tokens(allowance));
-            total += tokens;
-            self.reads.record(activity, tokens);
-            admitted
-        });
-        let admitted = admitted.collect();
-        self.grow(total);
-        admitted
-    }
-
-    /// The room for results that would add `growth` to the history, and the warning that is due.
-    fn pace(&mut self, growth: Tokens) -> (Tokens, Option<Warning>) {
-        let (used, history, warn_at) = (self.used(), self.history, self.limits.warn_at);
-        let mut room = Tokens(u64::MAX);
-        let mut warning = None;
-        for meter in &mut self.meters {
-            let (allowed, due) = meter.pace(used, history, growth, warn_at);
-            room = room.min(allowed);
-            warning = match (warning, due) {
-                (Some(first), Some(second)) => Some(Warning::both(first, second)),
-                (first, second) => first.or(second),
-            };
-        }
-        (room, warning)
+    fn charge(&mut self, usage: Usage) -> Tokens {
+        let cached = usage.cached.min(usage.input);
+        let weighted = Tokens((cached.0 as f64 * self.limits.cached_weight.0).ceil() as u64);
+        let tokens = usage.input - cached + weighted + usage.output;
+        let usd = self.limits.price.map(|price| price.of(usage)).unwrap_or_default();
+        (self.spent, self.planned_reply) = (self.spent + Spend { tokens, usd }, None);
+        tokens
     }
 
     /// Records a message that is no tool result, such as the user's next question.
@@ -388,12 +266,11 @@ impl Ledger {
 
     /// Records that the history has been made shorter by `tokens`.
     pub fn remove(&mut self, tokens: Tokens) {
-        self.history -= Tokens((tokens.0 as f64 * self.scale) as u64);
+        self.history -= self.surely(tokens);
         self.counted -= tokens;
-        self.reads = Reads::default();
-        for meter in &mut self.meters {
-            meter.relieved(self.history, self.limits.warn_at);
-        }
+        (self.reads, self.trend.sent, self.trend.since_fold) = Default::default();
+        let (outlook, warn_at) = (self.outlook(), self.limits.warn_at);
+        self.meters.iter_mut().for_each(|meter| meter.relieve(outlook, warn_at));
     }
 
     fn grow(&mut self, tokens: Tokens) {
@@ -401,60 +278,57 @@ impl Ledger {
         self.counted += tokens;
     }
 
+    /// The most that so many of our tokens are likely to be in the provider's.
     fn scaled(&self, ours: Tokens) -> Tokens {
-        Tokens((ours.0 as f64 * self.scale).ceil() as u64)
+        Tokens((ours.0 as f64 * self.ratio.max(1.0)).ceil() as u64)
+    }
+
+    /// The least.
+    fn surely(&self, ours: Tokens) -> Tokens {
+        Tokens((ours.0 as f64 * self.ratio.min(1.0)) as u64)
     }
 
     fn unscaled(&self, theirs: Tokens) -> Tokens {
-        Tokens((theirs.0 as f64 / self.scale) as u64)
+        Tokens((theirs.0 as f64 / self.ratio.max(1.0)) as u64)
     }
 
-    fn used(&self) -> Tokens {
-        self.spent + self.lent
+    fn outlook(&self) -> Outlook {
+        let foldable = self.foldable.map(|tokens| self.surely(tokens));
+        Outlook { used: self.spent + self.lent, history: self.history, foldable }
     }
 
-    /// Opens the account of a child, one of `among` that are still to be started in this turn. Its budget is
-    /// `limits.budget`, or else an equal share of what the parent can spare, with one share for the parent.
-    /// The parent's last turns and its report are never lent.
-    pub fn spawn(&mut self, limits: &Limits, opening: &str, among: usize) -> Result<Self, LedgerError> {
-        let mut child = Self::unfunded(limits, opening, self.scale)?;
-        let among = among.max(1) as u64;
-        let mut budget = limits.budget;
-        if let Some(meter) = self.meters.iter().find(|meter| meter.kind == Kind::Budget) {
-            let reports = Tokens(CHILD_REPORT.0 * (self.children + among));
-            let spare = meter.spare(self.used(), self.history + TURN_RESULTS + reports);
-            let needed = budget.unwrap_or(Tokens(spare.0 / (among + 1)).max(child.least_budget()));
-            if needed > spare {
-                return Err(LedgerError::Unfunded { needed, spare, left: meter.available(self.used()) });
-            }
-            budget = Some(needed);
-        }
-        child.fund(budget)?;
-        self.lent += budget.unwrap_or_default();
-        self.children += 1;
-        Ok(child)
+    fn window(&self) -> Option<&Meter> {
+        self.meters.iter().find(|meter| matches!(meter.limit, Limit::Window(_)))
     }
 
-    /// Closes the account of a child: its spend becomes the parent's, and the rest of its budget returns.
-    pub fn join(&mut self, child: Self) {
-        self.lent -= child.budget().unwrap_or_default();
-        self.children = self.children.saturating_sub(1);
-        self.spent += child.used();
+    /// The budget in its own unit, if there is one.
+    pub fn allowed(&self) -> Option<Amount> {
+        if let Limit::Budget(budget, _) = self.meters.first()?.limit { Some(budget) } else { None }
     }
 
-    /// The budget, if there is one.
+    /// What of that is neither spent nor lent to a child.
+    pub fn remaining(&self) -> Option<Amount> {
+        Some(self.allowed()?.with_units(self.meters[0].available(self.outlook().used)))
+    }
+
+    /// The budget, if there is one in tokens.
     pub fn budget(&self) -> Option<Tokens> {
-        self.limits.budget
+        self.allowed()?.tokens()
     }
 
-    /// What this agent and its joined children have spent.
-    pub fn spent(&self) -> Tokens {
-        self.spent
-    }
-
-    /// What is neither spent nor lent to a child.
+    /// What of that is neither spent nor lent to a child.
     pub fn left(&self) -> Option<Tokens> {
-        self.budget().map(|budget| budget - self.used())
+        self.remaining()?.tokens()
+    }
+
+    /// The tokens that this agent and its joined children have spent.
+    pub fn spent(&self) -> Tokens {
+        self.spent.tokens
+    }
+
+    /// What those have cost, if a price is known.
+    pub fn cost(&self) -> Option<Dollars> {
+        self.limits.price.map(|_| self.spent.usd)
     }
 
     /// The estimate of the next request's input.
@@ -464,16 +338,23 @@ impl Ledger {
 
     /// Whether a warning of the budget or of the window stands.
     pub fn warned(&self) -> bool {
-        self.meters.iter().any(Meter::warned)
+        self.meters.iter().any(|meter| meter.owed.is_some())
     }
 
     /// Whether the context window is so full that it is time to shorten the history.
     pub fn crowded(&self) -> bool {
-        self.meters.iter().any(|meter| meter.crowded(self.history))
+        self.meters.iter().any(|meter| meter.is_crowded(self.outlook()))
     }
 
     /// Whether the budget affords no further working turn.
     pub fn exhausted(&self) -> bool {
-        self.left().is_some_and(|left| left < Kind::Budget.need(self.history, 1))
+        self.allowed().is_some() && self.meters[0].longest_reply(self.outlook().folded(1)).is_none()
     }
+}
+
+/// The next lower of 1,024, 1,500, 2,000, 3,000, 4,000, 6,000 and so on. The model is told each time that its bound
+/// falls, which must not be in every turn.
+fn round_bound(longest: Tokens) -> Tokens {
+    let steps = (0..32).flat_map(|doublings| [1000 << doublings, 1500 << doublings]).map(Tokens);
+    steps.take_while(|step| *step <= longest).fold(Ledger::MIN_REPLY, Tokens::max)
 }

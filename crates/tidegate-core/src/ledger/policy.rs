@@ -3,7 +3,7 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Limits, Setting, Share, Tokenizer, Tokens};
+use crate::{Limits, Price, Setting, Share, Tokenizer, Tokens};
 
 /// The version of a saved ledger. docs/formats.md describes it.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl<'de> Deserialize<'de> for Version {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Policy {
-    pub budget: Option<Tokens>,
+    pub price: Option<Price>,
     pub warn_at: Share,
     pub cached_weight: Share,
     pub max_turn_tokens: Tokens,
@@ -41,9 +41,9 @@ pub(super) struct Policy {
 
 impl Policy {
     pub fn of(limits: &Limits) -> Self {
-        let Limits { budget, warn_at, cached_weight, max_turn_tokens, max_reply_tokens, .. } = *limits;
+        let Limits { price, warn_at, cached_weight, max_turn_tokens, max_reply_tokens, .. } = *limits;
         Self {
-            budget,
+            price,
             warn_at,
             cached_weight,
             max_turn_tokens,

@@ -4,7 +4,7 @@ mod scope;
 
 use std::time::Duration;
 
-use crate::{Bytes, Setting, Share, Tokenizer, Tokens};
+use crate::{Bytes, Dollars, Price, Setting, Share, Tokenizer, Tokens};
 pub use scope::Scope;
 
 /// One limit, for code that lists them or sets them by name.
@@ -65,16 +65,16 @@ pub enum LimitError {
 }
 
 macro_rules! limits {
-    ($(#[doc = $meaning:literal] $name:ident in $($scope:ident)|+: $kind:ty = $default:expr $(, at least $least:expr)?;)*) => {
+    ($(#[doc = $meaning:literal] $name:ident in $($scope:ident)|+: $kind:ty = $default:expr $(, at least $least:expr)? $(=> or #[doc = $other_meaning:literal] $other:ident: Option<$other_kind:ty>)?;)*) => {
         /// The limits in force.
         #[derive(Clone, Debug)]
         pub struct Limits {
-            $(#[doc = $meaning] pub $name: $kind,)*
+            $(#[doc = $meaning] pub $name: $kind, $(#[doc = $other_meaning] pub $other: Option<$other_kind>,)?)*
         }
 
         impl Default for Limits {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default, $($other: None,)?)* }
             }
         }
 
@@ -84,9 +84,20 @@ macro_rules! limits {
                 name: stringify!($name),
                 meaning: $meaning.trim_ascii(),
                 scope: Scope::empty()$(.union(Scope::$scope))+,
-                get: |limits| limits.$name.write(),
+                get: |limits| {
+                    $(if let Some(value) = limits.$other {
+                        return value.write();
+                    })?
+                    limits.$name.write()
+                },
                 set: |limits, text| {
-                    let value = <$kind>::read(text).ok_or(<$kind>::FORM)?;
+                    $(if let Some(value) = <$other_kind>::read(text) {
+                        (limits.$name, limits.$other) = (None, Some(value));
+                        return Ok(());
+                    })?
+                    let forms = || [<$kind>::FORM $(, <$other_kind>::FORM)?].join(", or ");
+                    let value = <$kind>::read(text).ok_or_else(forms)?;
+                    $(limits.$other = None;)?
                     $(if value < $least {
                         return Err(format!("at least {}", $least.write()));
                     })?
@@ -115,8 +126,12 @@ limits! {
     max_turn_tokens in TURN: Tokens = Tokens(30_000), at least Limits::MIN_OUTPUT_TOKENS;
     /// Tool calls that one model turn runs; the rest are refused.
     max_turn_calls in WORKER: usize = 64, at least 1;
-    /// An agent's whole spend in tokens, descendants included.
-    budget in BUDGET: Option<Tokens> = None;
+    /// An agent's whole spend, descendants included: tokens, or with a price dollars, as in '$2'.
+    budget in BUDGET: Option<Tokens> = None => or
+    /// The budget, if it is in money. It is set by the name `budget` too.
+    budget_usd: Option<Dollars>;
+    /// The model's prices as IN,CACHED,OUT, in dollars for a million tokens.
+    price in BUDGET: Option<Price> = None;
     /// The share of the budget, or of the context window, at which the model is warned.
     warn_at in TURN: Share = Share(0.75), at least Share(0.01);
     /// How much of a cached input token counts against the budget.

@@ -75,7 +75,9 @@ impl Scope {
             "search" => Self::CAP | Self::WALK | Self::SEARCH,
             "mcp" => Self::of_tools() | Self::MESSAGES,
             "proxy" => Self::CAP | Self::RECALL | Self::MODEL | Self::PROCESS | Self::MESSAGES | Self::MEDIA,
-            "agent" => Self::of_tools() | Self::TURN | Self::BUDGET | Self::WORKER | Self::DISPLAY,
+            "agent" => {
+                Self::of_tools() | Self::TURN | Self::BUDGET | Self::WORKER | Self::DISPLAY | Self::MESSAGES
+            }
             "limits" => Self::all(),
             _ => Self::empty(),
         }

@@ -132,6 +132,10 @@ impl Bounded {
         self.text
     }
 
+    pub(super) fn without_notes(&self) -> &str {
+        &self.text[..self.notes_start]
+    }
+
     /// The part of the text that came from standard output, or from a source that is no command.
     pub fn stdout(&self) -> &str {
         &self.text[..self.streams[0].body.end]

@@ -70,6 +70,17 @@ impl Draft {
         self.notes.extend([clean(note.as_bytes()).trim_end(), "\n"]);
     }
 
+    /// If the tool's own text in `shown`, a rendering of this draft, imitates a note of the ledger's, adds a note that says
+    /// so, before all others. Returns whether it did.
+    pub fn expose_imitation(&mut self, shown: &Bounded) -> bool {
+        use crate::ledger::{IMITATION, imitates};
+        let is_new = !self.notes.starts_with(IMITATION) && imitates(shown.without_notes());
+        if is_new {
+            self.notes = format!("{IMITATION}\n{}", self.notes);
+        }
+        is_new
+    }
+
     /// The fewest tokens in which it can still be truthful: its notes, and a notice with an id for each stream.
     pub fn least(&self, limits: &Limits) -> Tokens {
         let streams = match &self.source {

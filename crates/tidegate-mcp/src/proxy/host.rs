@@ -1,4 +1,4 @@
-//! Our stdin, stdout and stderr, which the host holds.
+//! The side of a relay that makes the calls: as a rule the program that holds our stdin, stdout and stderr.
 
 use std::io::{self, Stderr, Stdout};
 use std::os::fd::AsFd;
@@ -16,7 +16,7 @@ use crate::wire::framing::Frame;
 use crate::wire::stdin::{read_messages, ready};
 
 /// How often a wait looks up to see whether the link is over.
-pub(super) const TICK: Duration = Duration::from_millis(25);
+pub(crate) const TICK: Duration = Duration::from_millis(25);
 /// How long open calls may go on after the host has closed. The official clients wait as long for a server.
 const LAST_CALLS: Duration = Duration::from_secs(2);
 /// How long the host has to read on, once the link is over.
@@ -27,8 +27,31 @@ const HANG_UP: PollFlags = PollFlags::RDHUP;
 #[cfg(not(target_os = "linux"))]
 const HANG_UP: PollFlags = PollFlags::HUP;
 
-pub(super) struct Host {
-    pub cancel: Cancel,
+pub(crate) trait Host: Send + Sync {
+    /// Fires when the relay is to stop at once.
+    fn cancel(&self) -> &Cancel;
+    /// Hands on each message until the host has no more.
+    fn read(&self, most: Bytes, on: &mut dyn FnMut(Frame));
+    /// How long ago the host closed or died. This is seen even while [`Host::read`] is held up.
+    fn gone_for(&self) -> Option<Duration>;
+    fn send(&self, message: &str);
+    fn pass_stderr(&self, bytes: &[u8]);
+
+    /// Whether a signal came, or the host has been gone for so long that nothing more is waited for.
+    fn is_over(&self) -> bool {
+        self.cancel().is_cancelled() || self.gone_for().is_some_and(|time| time >= LAST_CALLS)
+    }
+
+    /// One line on stderr, which hosts keep in their logs.
+    fn log(&self, line: &str) {
+        let start = clean(&line.as_bytes()[..line.floor_char_boundary(4096)]).replace('\n', " ");
+        let room = Room::of(&Limits::default()).scaled(0.05);
+        self.pass_stderr(format!("tidegate: {}\n", room.clip(&start)).as_bytes());
+    }
+}
+
+pub(super) struct StdioHost {
+    cancel: Cancel,
     parent: Option<Pid>,
     closed: OnceLock<Instant>,
     /// Each is `None` once a write to it has been given up.
@@ -36,50 +59,10 @@ pub(super) struct Host {
     stderr: Mutex<Option<Stderr>>,
 }
 
-impl Host {
+impl StdioHost {
     pub fn new(cancel: Cancel) -> Arc<Self> {
         let (stdout, stderr) = (Mutex::new(Some(io::stdout())), Mutex::new(Some(io::stderr())));
         Arc::new(Self { cancel, parent: getppid(), closed: OnceLock::new(), stdout, stderr })
-    }
-
-    /// Hands on each message until stdin ends.
-    pub fn read(&self, most: Bytes, on: impl FnMut(Frame)) {
-        read_messages(most, on);
-        self.closed.get_or_init(Instant::now);
-    }
-
-    /// How long ago the host closed our streams or died. This is seen even while [`Host::read`] is held up.
-    pub fn gone_for(&self) -> Option<Duration> {
-        if getppid() != self.parent || ready(io::stdin(), HANG_UP, Duration::ZERO) {
-            self.closed.get_or_init(Instant::now);
-        }
-        self.closed.get().map(Instant::elapsed)
-    }
-
-    /// Whether a signal came, or the host has been gone for so long that nothing more is waited for.
-    pub fn is_over(&self) -> bool {
-        self.cancel.is_cancelled() || self.gone_for().is_some_and(|time| time >= LAST_CALLS)
-    }
-
-    pub fn send(&self, message: &str) {
-        let mut stdout = lock(&self.stdout);
-        let (start, end) = message.as_bytes().split_at(message.len().saturating_sub(PIPE_BUF - 1));
-        // A short message and its line break take one write, and a long one is not copied.
-        if stdout.take_if(|to| !(self.write(&to, start) && self.write(&to, &[end, b"\n"].concat()))).is_some()
-        {
-            self.closed.get_or_init(Instant::now);
-        }
-    }
-
-    pub fn pass_stderr(&self, bytes: &[u8]) {
-        lock(&self.stderr).take_if(|to| !self.write(to, bytes));
-    }
-
-    /// One line on stderr, which hosts keep in their logs.
-    pub fn log(&self, line: &str) {
-        let start = clean(&line.as_bytes()[..line.floor_char_boundary(4096)]).replace('\n', " ");
-        let room = Room::of(&Limits::default()).scaled(0.05);
-        self.pass_stderr(format!("tidegate: {}\n", room.clip(&start)).as_bytes());
     }
 
     /// Writes only what a pipe takes without blocking: a host that has stopped reading must not keep us, and
@@ -97,5 +80,37 @@ impl Host {
             }
         }
         true
+    }
+}
+
+impl Host for StdioHost {
+    fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
+    fn read(&self, most: Bytes, on: &mut dyn FnMut(Frame)) {
+        read_messages(most, on);
+        self.closed.get_or_init(Instant::now);
+    }
+
+    fn gone_for(&self) -> Option<Duration> {
+        if getppid() != self.parent || ready(io::stdin(), HANG_UP, Duration::ZERO) {
+            self.closed.get_or_init(Instant::now);
+        }
+        self.closed.get().map(Instant::elapsed)
+    }
+
+    fn send(&self, message: &str) {
+        let mut stdout = lock(&self.stdout);
+        let (start, end) = message.as_bytes().split_at(message.len().saturating_sub(PIPE_BUF - 1));
+        // A short message and its line break take one write, and a long one is not copied.
+        if stdout.take_if(|to| !(self.write(&to, start) && self.write(&to, &[end, b"\n"].concat()))).is_some()
+        {
+            self.closed.get_or_init(Instant::now);
+        }
+    }
+
+    fn pass_stderr(&self, bytes: &[u8]) {
+        lock(&self.stderr).take_if(|to| !self.write(to, bytes));
     }
 }

@@ -18,10 +18,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use reqwest::header::HeaderName;
 use tidegate::tools::Roots;
-use tidegate::{Cancel, Command, Gate, RunError, Settings};
+use tidegate::{Cancel, Command, Gate, Limits, RecallBy, RunError, Settings};
 use tidegate_protocols::http::ClientError;
 
-use host::Host;
+use host::StdioHost;
+pub(crate) use host::{Host, TICK};
 pub use http::Endpoint;
 use recall::RecallTool;
 use relay::Relay;
@@ -73,13 +74,15 @@ pub struct Proxy {
     exempt: Vec<String>,
     /// What no log or error may hold, longest first.
     secrets: Vec<String>,
+    /// If not, answers pass as they are, to a host that bounds them itself.
+    bounds: bool,
 }
 
 impl Proxy {
     /// Holds every result to the limits of `gate`. If those count o200k tokens and the host says that it is
     /// Claude or Gemini, that one's tokens are counted instead.
     pub fn new(gate: Gate) -> Self {
-        Self { gate, settings: Settings::default(), exempt: Vec::new(), secrets: Vec::new() }
+        Self { gate, settings: Settings::default(), exempt: Vec::new(), secrets: Vec::new(), bounds: true }
     }
 
     /// Applies the user's settings on top, each tool's own among them.
@@ -98,19 +101,27 @@ impl Proxy {
     pub fn run(self, program: impl AsRef<OsStr>, args: &[impl AsRef<OsStr>]) -> Result<u8, ProxyError> {
         let words = std::iter::once(program.as_ref()).chain(args.iter().map(AsRef::as_ref));
         let line = words.map(OsStr::as_encoded_bytes).collect::<Vec<_>>().join(&0);
-        stdio::run(&self.relay(&line)?, Command::new(program).args(args))
+        stdio::run(
+            &self.relay(&line, StdioHost::new(Cancel::on_signals()?))?,
+            Command::new(program).args(args),
+        )
     }
 
     /// Talks to a server over streamable HTTP until the host ends.
     pub fn connect(self, endpoint: Endpoint) -> Result<(), ProxyError> {
-        let relay = Self { secrets: endpoint.secrets(), ..self }.relay(endpoint.identity().as_bytes())?;
+        self.connect_for(StdioHost::new(Cancel::on_signals()?), endpoint)
+    }
+
+    fn connect_for(self, host: Arc<dyn Host>, endpoint: Endpoint) -> Result<(), ProxyError> {
+        let relay =
+            Self { secrets: endpoint.secrets(), ..self }.relay(endpoint.identity().as_bytes(), host)?;
         http::run(relay, endpoint)
     }
 
-    fn relay(self, server: &[u8]) -> Result<Arc<Relay>, ProxyError> {
+    fn relay(self, server: &[u8], host: Arc<dyn Host>) -> Result<Arc<Relay>, ProxyError> {
         // A toolbox must have a root, though recall opens no file by its path.
         let recall = RecallTool::new(server, Roots::new("/").map_err(io::Error::other)?);
-        Ok(Relay::new(self, recall, Host::new(Cancel::on_signals()?)))
+        Ok(Relay::new(self, recall, host))
     }
 
     fn exempts(&self, tool: &str) -> bool {
@@ -123,7 +134,27 @@ impl Proxy {
     }
 }
 
+/// The way to a server.
+pub(crate) enum Passage {
+    Stdio(Command),
+    Http(Endpoint),
+}
+
+impl Passage {
+    /// Relays for a host inside this process, and changes no answer, until the host or the server ends.
+    pub fn relay_whole(self, host: Arc<dyn Host>, limits: Limits) -> Result<(), ProxyError> {
+        let proxy = Proxy {
+            bounds: false,
+            ..Proxy::new(Gate::new(limits).recall_by(RecallBy::Tool(recall::RECALL.to_owned())))
+        };
+        match self {
+            Self::Stdio(command) => stdio::run(&proxy.relay(&[], host)?, command).map(drop),
+            Self::Http(endpoint) => proxy.connect_for(host, endpoint),
+        }
+    }
+}
+
 /// One message's panic must not fail all later ones.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -57,7 +57,7 @@ struct Calls {
 }
 
 pub(super) struct Relay {
-    pub host: Arc<Host>,
+    pub host: Arc<dyn Host>,
     proxy: Proxy,
     recall: RecallTool,
     tokenizer: OnceLock<Tokenizer>,
@@ -72,7 +72,7 @@ pub(super) fn stated_revision<'a>(params: &Object<'a>) -> Option<Cow<'a, str>> {
 }
 
 impl Relay {
-    pub fn new(proxy: Proxy, recall: RecallTool, host: Arc<Host>) -> Arc<Self> {
+    pub fn new(proxy: Proxy, recall: RecallTool, host: Arc<dyn Host>) -> Arc<Self> {
         let (tokenizer, calls, recalls, large_answers) = Default::default();
         Arc::new(Self { host, proxy, recall, tokenizer, calls, recalls, large_answers })
     }
@@ -87,7 +87,7 @@ impl Relay {
             base.tokenizer = hosts.clone();
         }
         let gate = self.proxy.gate.with_limits(self.proxy.settings.limits(base, tool));
-        gate.recall_by(RecallBy::Tool(self.recall.name.clone()))
+        if self.proxy.bounds { gate.recall_by(RecallBy::Tool(self.recall.name.clone())) } else { gate }
     }
 
     /// The gate for a tool's results, unless it is exempt.
@@ -135,7 +135,7 @@ impl Relay {
                         let result = relay.recall.call(
                             &relay.gate(Some(RECALL)),
                             arguments.as_deref(),
-                            &relay.host.cancel,
+                            relay.host.cancel(),
                         );
                         relay
                             .host
@@ -297,6 +297,9 @@ impl Relay {
 
     /// The response, if it must change.
     fn response<'a>(&self, Message { members, result }: Message<'a>, call: Call) -> Option<Object<'a>> {
+        if !self.proxy.bounds {
+            return None;
+        }
         let Some(result) = result else {
             let error = members.object("error")?;
             return match call {

@@ -26,7 +26,7 @@ pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError
     thread::Builder::new().name("proxy-stdin".into()).spawn({
         let (relay, input) = (relay.clone(), input.clone());
         move || {
-            relay.host.read(limits.max_message_bytes, |frame| {
+            relay.host.read(limits.max_message_bytes, &mut |frame| {
                 relay.host_sent(frame).inspect(|message| input.send(message));
             });
             lock(&input.0).take();
@@ -46,7 +46,7 @@ pub(super) fn run(relay: &Arc<Relay>, command: Command) -> Result<u8, ProxyError
         mute: None,
         let_go: false,
     };
-    let outcome = running.supervise(&relay.host.cancel, &mut output);
+    let outcome = running.supervise(relay.host.cancel(), &mut output);
     output.framer.end(&mut deliver(relay, &mut output.salvage, &output.refusals));
     output.salvage.flush(&mut |frame| drop(relay.server_sent(frame)));
 
@@ -117,15 +117,15 @@ impl Watcher for Output<'_> {
 
     fn tick(&mut self, _: Duration) {
         let host = &self.relay.host;
-        if !host.cancel.is_cancelled() && self.mute.is_some_and(|since| since.elapsed() >= self.grace) {
+        if !host.cancel().is_cancelled() && self.mute.is_some_and(|since| since.elapsed() >= self.grace) {
             self.let_go = host.gone_for().is_some();
             self.relay.end("the server closed its stdout before it answered");
-            host.cancel.cancel();
+            host.cancel().cancel();
         }
-        let Some(gone) = host.gone_for().filter(|_| !host.cancel.is_cancelled()) else { return };
+        let Some(gone) = host.gone_for().filter(|_| !host.cancel().is_cancelled()) else { return };
         if (gone >= self.grace && self.relay.is_idle()) || host.is_over() {
             self.let_go = true;
-            host.cancel.cancel();
+            host.cancel().cancel();
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn write(
     let keep = |text: &str| {
         text[..text.floor_char_boundary(text.len() * output.as_usize() / whole.as_usize())].to_owned()
     };
-    let id = |at: usize| format!("call_{}_{at}_{}", request.turn, prefix(&request.results));
+    let id = |at: usize| format!("call_{}_{at}_{}", request.turn, prefix(&request.system, &request.results));
     let call = |(at, (name, arguments)): (usize, (String, Value))| Call {
         id: id(at),
         name,

@@ -159,6 +159,11 @@ impl Scripted {
         self.shared.books().requests.clone()
     }
 
+    /// The newest of them.
+    pub fn last_request(&self) -> Option<Request> {
+        self.shared.books().requests.last().cloned()
+    }
+
     /// Input and output of all the requests that it has answered.
     pub fn billed(&self) -> Tokens {
         self.shared.books().billed

@@ -94,10 +94,10 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
     (system, items)
 }
 
-/// Stands for the results that came before a reply. Call ids and signatures end in it.
-pub(super) fn prefix(results: &[String]) -> String {
+/// Stands for the instructions and the results that came before a reply. Call ids and signatures end in it.
+pub(super) fn prefix(system: &str, results: &[String]) -> String {
     let lengths: Vec<usize> = results.iter().map(String::len).collect();
-    format!("{:04x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(lengths) as u16)
+    format!("{:04x}", BuildHasherDefault::<DefaultHasher>::default().hash_one((system, lengths)) as u16)
 }
 
 /// Reads a request, or says why a provider would refuse it.
@@ -128,7 +128,7 @@ pub(super) fn read(message: Message) -> Result<Request, String> {
             }
             Item::Call { id, written } => {
                 // Anthropic binds reasoning to all that came before it; the others always want it back.
-                let wanted = api != Api::Anthropic || id.ends_with(&prefix(&results));
+                let wanted = api != Api::Anthropic || id.ends_with(&prefix(&system, &results));
                 if open.is_empty() && signature.take() != wanted.then(|| format!("signed-{id}")) {
                     return Err(format!("the reasoning before {id} is missing or invalid"));
                 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Options, append, as_object, count, slot, without_nulls};
 use crate::reply::parse;
@@ -66,6 +66,21 @@ pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
     };
     body["messages"] = turns.into_iter().map(message).collect();
     body
+}
+
+/// Keeps a thinking budget that the user has set under the bound on the reply, as the protocol demands.
+pub(super) fn fit_thinking(request: &mut Map<String, Value>) {
+    /// The least that it takes.
+    const LEAST_BUDGET: u64 = 1024;
+    let asked = request.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
+    match asked.zip(request.get("max_tokens").and_then(Value::as_u64)) {
+        Some((asked, bound)) if asked >= bound && bound <= LEAST_BUDGET => drop(request.remove("thinking")),
+        // The other half is for the answer.
+        Some((asked, bound)) if asked >= bound => {
+            request["thinking"]["budget_tokens"] = (bound / 2).max(LEAST_BUDGET).into()
+        }
+        _ => (),
+    }
 }
 
 pub(super) fn reply(body: &Value) -> Option<Reply> {

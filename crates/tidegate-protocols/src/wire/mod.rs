@@ -91,7 +91,9 @@ pub(crate) fn request(api: Api, prompt: &Prompt, options: &Options, extra: &Map<
         rest: Value,
     }
     fn write(tools: Vec<impl Serialize>, mut rest: Value, extra: &Map<String, Value>) -> Vec<u8> {
-        merge(rest.as_object_mut().expect("a request is an object"), extra, false);
+        let fields = rest.as_object_mut().expect("a request is an object");
+        merge(fields, extra, false);
+        anthropic::fit_thinking(fields);
         serde_json::to_vec(&Body { tools, rest }).expect("its keys are strings")
     }
     match api {

@@ -27,7 +27,7 @@ Output: TypeAlias = Piece | os.PathLike[str] | Readable | Iterable[Piece]
 """Text, bytes, the path of a file, an open file, or pieces of text or bytes. A `str` is never a path."""
 Command: TypeAlias = str | Sequence[StrPath]
 """Shell text, or a program and its arguments."""
-Limit: TypeAlias = int | float | str | timedelta | Callable[[str], int] | None
+Limit: TypeAlias = int | float | str | timedelta | tuple[float, float, float] | Callable[[str], int] | None
 """A number, text such as `256KiB`, or for `tokenizer` a function that counts. `None` changes nothing."""
 
 READ_SIZE = 256 << 10

@@ -18,7 +18,8 @@ class Ledger:
     Args:
         opening: All that the first request sends: system prompt, tool definitions and task.
         gate: The gate whose limits and store are used.
-        **limits: Limits such as `budget` and `context_window`. There is no default budget.
+        **limits: Limits such as `budget` and `context_window`. There is no default budget. With a
+            `price`, such as `(3, 0.30, 15)`, it may be in dollars: `budget="$2"`.
 
     Raises:
         BudgetError: The budget or the window would not last for a few turns and a report.
@@ -117,8 +118,18 @@ class Ledger:
 
     @property
     def left(self) -> int | None:
-        """What is neither spent nor lent to a child, if there is a budget."""
+        """What is neither spent nor lent to a child, if there is a budget in tokens."""
         return self._native.state()[1]
+
+    @property
+    def cost(self) -> float | None:
+        """The dollars that this agent and its joined children have spent, if there is a price."""
+        return self._native.money()[0]
+
+    @property
+    def left_usd(self) -> float | None:
+        """What is neither spent nor lent to a child, if there is a budget in dollars."""
+        return self._native.money()[1]
 
     @property
     def context(self) -> int:

@@ -72,6 +72,10 @@ impl Admit for Answer {
         self.pending.admit(allowance)
     }
 
+    fn expose_imitations(&mut self) {
+        self.pending.expose_imitations();
+    }
+
     fn activity(&self) -> Activity {
         self.activity.clone()
     }
@@ -218,7 +222,8 @@ impl Toolbox {
             Ok((&registered.tool, arguments, asked))
         });
         let mut limits = self.limits(name);
-        limits.max_output_tokens = limits.granted(request.as_ref().ok().and_then(|(.., asked)| *asked));
+        let asked = request.as_ref().ok().and_then(|(.., asked)| *asked);
+        limits.max_output_tokens = limits.granted(asked);
         let effect = request.as_ref().map_or(Effect::Other, |(tool, arguments, _)| tool.effect(arguments));
         let context = Context {
             gate: &self.gate.with_limits(limits),
@@ -234,17 +239,29 @@ impl Toolbox {
         let logged = if request.is_ok() { name } else { "?" };
         let reply = request.and_then(|(tool, arguments, _)| match cancel.is_cancelled() {
             true => Err(ToolError::cancelled()),
-            false => tool.call(arguments, &context),
+            false => self.permit(&effect).and_then(|()| tool.call(arguments, &context)),
         });
         let Reply { pending, is_error, fact } =
             reply.unwrap_or_else(|error| context.say(format!("error: {error}\n")).failed());
         tracing::debug!(tool = logged, is_error, "a tool answered");
         let activity = match effect {
             Effect::Writes(_) if !is_error => Activity::Changed,
+            // A model that has asked for a size has seen that it needs it.
+            _ if is_error && asked.is_none() => Activity::Failed,
             Effect::Reads(source) => Activity::Read(source),
             _ => Activity::Other,
         };
         Answer { pending, is_error, fact, activity }
+    }
+
+    /// Refuses a write in a root that is read-only.
+    fn permit(&self, effect: &Effect) -> Result<(), ToolError> {
+        let Effect::Writes(paths) = effect else { return Ok(()) };
+        let is_barred =
+            |path: &&String| self.roots.resolve(path).is_some_and(|real| !self.roots.may_write(&real));
+        let refusal =
+            |path: &String| ToolError::new(format!("{} is in a folder that is read-only", quoted(path)));
+        paths.iter().find(is_barred).map(refusal).map_or(Ok(()), Err)
     }
 
     /// Stops every command that these tools started and that still runs, and waits until they have ended.

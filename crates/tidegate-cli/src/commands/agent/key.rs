@@ -1,41 +1,86 @@
-//! Keeping the provider's key where no tool can read it.
+//! Keeping keys where no tool can read them.
+//!
+//! Any process of the same user can read the environment that this one started with, whatever is removed from it later.
+//! So if that holds a key, the program first replaces itself with a copy that has none. The copy finds a socket as its
+//! stdin, and in it the keys and the real stdin.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
-use tidegate_agent::{Api, Key};
+use anyhow::Context;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
 
-/// Tells the restarted program that its key waits on stdin.
+/// Tells the restarted program that its keys wait on stdin. It holds our process id, so a tidegate that one of our
+/// commands starts ignores it.
 const HANDED_OVER: &str = "TIDEGATE_KEY_ON_STDIN";
-/// What any pipe takes before it has a reader.
-const PIPE_HOLDS: usize = 4096;
 
-/// Returns the key. Any process of the same user can read the environment that this one started with, whatever
-/// is removed from it later. So if that holds a key, the program first replaces itself with a copy that has none.
-pub fn out_of_reach(api: Api) -> anyhow::Result<Option<Key>> {
-    let key = api.key();
-    let secrets = Api::secret_variables(&Vec::from_iter(key.iter().map(|key| key.text().to_owned())));
-    if secrets.iter().all(|name| env::var_os(name).is_none()) {
-        // The variable holds our process id, so a tidegate that one of our commands starts ignores it.
-        let ours = env::var(HANDED_OVER).is_ok_and(|id| id == std::process::id().to_string());
-        let key = if ours { io::read_to_string(io::stdin())? } else { String::new() };
-        return Ok(key
-            .split_once(' ')
-            .map(|(kind, key)| if kind == "bearer" { Key::Bearer } else { Key::Api }(key.to_owned())));
+/// The environment, with the variables that were taken out of it.
+pub struct Variables(BTreeMap<String, String>);
+
+impl Variables {
+    /// Takes the variables that `secret` names out of reach. Call it before anything is read from stdin.
+    pub fn hiding(secret: impl FnOnce(&Self) -> Vec<OsString>) -> anyhow::Result<Self> {
+        if env::var(HANDED_OVER).is_ok_and(|id| id == std::process::id().to_string()) {
+            return receive().map(Self).context("cannot take over the keys after the restart");
+        }
+        let open = Self(BTreeMap::new());
+        let mut secrets = secret(&open);
+        secrets.retain(|name| env::var_os(name).is_some());
+        if secrets.is_empty() {
+            return Ok(open);
+        }
+        restart_without(&secrets).context("cannot restart without the keys in the environment")
     }
-    let kind = if matches!(key, Some(Key::Bearer(_))) { "bearer" } else { "api" };
-    let key = key.map(|key| format!("{kind} {}", key.text())).unwrap_or_default();
-    ensure!(key.len() <= PIPE_HOLDS, "the key is longer than {PIPE_HOLDS} bytes");
-    let (reader, mut writer) = io::pipe()?;
-    writer.write_all(key.as_bytes())?;
-    drop(writer);
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.0.get(name).cloned().or_else(|| env::var(name).ok())
+    }
+
+    /// The values that were taken out.
+    pub fn hidden(&self) -> impl Iterator<Item = &str> {
+        self.0.values().map(|value| value.trim())
+    }
+}
+
+/// Returns only if it fails.
+fn restart_without(secrets: &[OsString]) -> io::Result<Variables> {
+    let values = secrets.iter().filter_map(|name| Some((name.to_str()?, env::var(name).ok()?)));
+    let (mut ours, theirs) = UnixStream::pair()?;
+    // Nobody reads until we are gone, so a wait would be for ever.
+    ours.set_nonblocking(true)?;
+    let (stdin, mut space) = (io::stdin(), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let passed = [stdin.as_fd()];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&passed));
+    sendmsg(&ours, &[IoSlice::new(b" ")], &mut control, SendFlags::empty())?;
+    ours.write_all(&serde_json::to_vec(&BTreeMap::from_iter(values))?)?;
+    drop(ours);
+
     let mut again = Command::new(env::current_exe()?);
-    again.args(env::args_os().skip(1)).env(HANDED_OVER, std::process::id().to_string()).stdin(reader);
-    for name in secrets {
-        again.env_remove(name);
+    again.args(env::args_os().skip(1)).env(HANDED_OVER, std::process::id().to_string());
+    secrets.iter().for_each(|name| _ = again.env_remove(name));
+    Err(again.stdin(std::os::fd::OwnedFd::from(theirs)).exec())
+}
+
+fn receive() -> io::Result<BTreeMap<String, String>> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
+    if let Some(RecvAncillaryMessage::ScmRights(mut passed)) = control.drain().next() {
+        passed.try_for_each(rustix::stdio::dup2_stdin)?;
     }
-    Err(again.exec()).context("cannot restart without the providers' keys in the environment")
+    let mut json = Vec::new();
+    socket.read_to_end(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
 }

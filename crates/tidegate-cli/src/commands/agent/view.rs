@@ -1,10 +1,12 @@
-//! The tree of workers, with a budget bar for each.
+//! What a person sees of a run: the tree of workers with a budget bar for each, or lines of progress.
 
 use std::time::Duration;
 
-use tidegate_agent::{Summary, WorkerSummary};
+use tidegate_agent::{Event, Outcome, Record, Status, Summary, WorkerSummary};
 
-const BAR: u64 = 16;
+const BAR: usize = 16;
+/// How many of a turn's calls its line of progress names.
+const NAMED_CALLS: usize = 3;
 
 /// The lines that fit in `rows`, and a status line. Workers that have ended are the first to give way.
 pub fn frame(summary: &Summary, rows: usize, elapsed: Duration) -> (Vec<String>, String) {
@@ -23,12 +25,12 @@ pub fn tree(summary: &Summary) -> String {
 
 fn line(worker: &WorkerSummary) -> String {
     let name = format!("{}{}", "  ".repeat(worker.depth()), worker.name);
-    let (bar, of) = match worker.budget {
-        Some(budget) => {
-            let full = (worker.spent.0.saturating_mul(BAR)).div_ceil(budget.0.max(1)).min(BAR);
-            ("█".repeat(full as usize) + &"░".repeat((BAR - full) as usize), budget.to_string())
-        }
-        None => (String::new(), "no budget".to_owned()),
+    let full = worker.share_spent().map(|share| ((share * BAR as f64).ceil() as usize).min(BAR));
+    let bar = full.map(|full| "█".repeat(full) + &"░".repeat(BAR - full)).unwrap_or_default();
+    let of = worker.budget.map_or("no budget".to_owned(), |budget| budget.figure());
+    let spent = match worker.budget.and_then(|budget| budget.usd()) {
+        Some(_) => worker.cost.unwrap_or_default().to_string(),
+        None => worker.spent.to_string(),
     };
     let state = match worker.status {
         Some(status) => status.name(),
@@ -37,5 +39,40 @@ fn line(worker: &WorkerSummary) -> String {
     };
     let warned = if worker.warned { "warned, " } else { "" };
     let task: String = worker.task.chars().take(20).collect();
-    format!("{name:10} {task:20} {bar} {:>7} / {of:7} {warned}{state}", worker.spent)
+    format!("{name:10} {task:20} {bar} {spent:>7} / {of:7} {warned}{state}")
+}
+
+/// A line for each turn, and for whatever else holds the work up. `summary` has taken in the `record`.
+pub fn progress(summary: &Summary, record: &Record) -> Option<String> {
+    let worker = summary.worker(&record.worker)?;
+    let news = match &record.event {
+        Event::Request { calls, .. } => {
+            let more = calls
+                .len()
+                .checked_sub(NAMED_CALLS)
+                .filter(|&more| more > 0)
+                .map(|more| format!("{more} more"));
+            let named: String =
+                calls.iter().take(NAMED_CALLS).chain(&more).map(|call| format!(" | {call}")).collect();
+            format!("turn {}, {}{named}", worker.requests, worker.spend())
+        }
+        Event::Retry { cause, .. } => format!("trying again after {cause}"),
+        Event::Check { passed: true, .. } => "the check passed".to_owned(),
+        Event::Check { exit_code, .. } => format!("the check failed with exit code {exit_code}"),
+        _ => return None,
+    };
+    Some(format!("[tidegate worker {}: {news}]\n", worker.name))
+}
+
+/// What follows the report.
+pub fn farewell(summary: &Summary, outcome: &Outcome, transcript: Option<&str>) -> String {
+    let is_done = outcome.status == Status::Completed;
+    let words = outcome
+        .earlier_words
+        .iter()
+        .map(|id| format!("[tidegate: for all that the model said, recall {id}]\n"));
+    let resume =
+        transcript.filter(|_| !is_done).map(|path| format!("[tidegate: to go on, use --resume {path}]\n"));
+    let why = if is_done { String::new() } else { format!("; {}", outcome.reason) };
+    words.chain(resume).chain([format!("[tidegate {}{why}]\n", summary.headline())]).collect()
 }

@@ -30,7 +30,7 @@ pub(super) fn run(relay: Arc<Relay>, endpoint: Endpoint) -> Result<(), ProxyErro
     std::thread::Builder::new().name("proxy-stdin".into()).spawn({
         let relay = relay.clone();
         move || {
-            relay.host.read(relay.limits().max_message_bytes, |frame| {
+            relay.host.read(relay.limits().max_message_bytes, &mut |frame| {
                 relay.host_sent(frame).map(|message| sender.blocking_send(message.into_owned()));
             });
         }

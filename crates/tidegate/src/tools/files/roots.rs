@@ -23,6 +23,8 @@ const COMPARED_NAMES: usize = 50_000;
 pub struct Roots {
     base: Arc<Path>,
     roots: Vec<Arc<Root>>,
+    /// Those of the roots in which no tool may write.
+    read_only: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -71,13 +73,35 @@ impl Roots {
     /// Confines tools to `folder`, from which relative paths start.
     pub fn new(folder: impl AsRef<Path>) -> Result<Self, RootError> {
         let root = Root::new(folder.as_ref())?;
-        Ok(Self { base: root.path.as_path().into(), roots: vec![root] })
+        Ok(Self { base: root.path.as_path().into(), roots: vec![root], read_only: Vec::new() })
     }
 
     /// Admits `folder` too. With `/`, nothing is out of reach.
     pub fn and(mut self, folder: impl AsRef<Path>) -> Result<Self, RootError> {
         self.roots.push(Root::new(folder.as_ref())?);
         Ok(self)
+    }
+
+    /// Admits `folder` for reading only. It may lie inside another root, or hold one: the nearest root decides.
+    pub fn and_read_only(mut self, folder: impl AsRef<Path>) -> Result<Self, RootError> {
+        let root = Root::new(folder.as_ref())?;
+        self.read_only.push(root.path.clone());
+        self.roots.push(root);
+        Ok(self)
+    }
+
+    /// The canonical paths of the roots.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.roots.iter().map(|root| root.path.as_path())
+    }
+
+    /// Whether the canonical path `real` lies in a root that is not read-only.
+    pub fn may_write(&self, real: &Path) -> bool {
+        let nearest = self
+            .folders()
+            .filter(|folder| real.starts_with(folder))
+            .max_by_key(|folder| folder.as_os_str().len());
+        nearest.is_some_and(|nearest| self.read_only.iter().all(|folder| folder != nearest))
     }
 
     /// The canonical folder from which relative paths start.

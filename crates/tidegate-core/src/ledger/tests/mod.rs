@@ -1,8 +1,10 @@
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+mod agent;
+mod promises;
+mod work;
 
+use super::admission::REFUSAL;
 use super::*;
-use crate::Share;
+use crate::{Limits, Price, Share};
 
 /// What a result costs when nothing of it but its notice is shown.
 const STUB: u64 = 20;
@@ -26,12 +28,12 @@ impl Admit for Sized {
     }
 
     fn note(&mut self, note: &str) {
-        self.size += 40;
-        self.note = note.to_owned();
+        self.size += Tokenizer::O200k.count(note).0;
+        self.note += note;
     }
 
     fn admit(mut self, allowance: Tokens) -> (Self, Tokens) {
-        self.size = self.wanted().0.min(allowance.0.max(STUB));
+        self.size = self.wanted().0.min(allowance.0.max(STUB + Tokenizer::O200k.count(&self.note).0));
         let size = Tokens(self.size);
         (self, size)
     }
@@ -55,13 +57,13 @@ fn turn(ledger: &mut Ledger) {
 
 #[test]
 fn an_agent_at_sixty_percent_is_warned_on_the_huge_read_itself() {
-    let mut ledger = Ledger::new(&budget(100_000), &prompt(2000)).unwrap();
-    while ledger.spent() < Tokens(60_000) {
-        assert!(ledger.admit([sized(5)])[0].note.is_empty());
+    let mut ledger = Ledger::new(&budget(150_000), &prompt(2000)).unwrap();
+    while ledger.spent() < Tokens(90_000) {
+        assert!(!ledger.admit([sized(5)])[0].note.contains("budget"));
         turn(&mut ledger);
     }
     let read = ledger.admit([sized(140_000)]).remove(0);
-    assert!(read.note.contains("tokens left, 3 turns.") && read.size < 10_000, "{read:?}");
+    assert!(read.note.contains("tokens left") && read.size < 10_000, "{read:?}");
     for _ in 0..3 {
         turn(&mut ledger);
         ledger.admit([sized(140_000)]);
@@ -91,13 +93,13 @@ fn twelve_floods_share_the_turn_and_a_small_result_stays_whole() {
 #[test]
 fn too_little_is_refused_at_the_start_with_the_numbers() {
     let error = Ledger::new(&budget(20_000), &prompt(4000)).unwrap_err();
-    insta::assert_snapshot!(error, @"a budget of 20,000 tokens is too small: a first turn, 3 turns after a warning and the report need 39,480");
+    insta::assert_snapshot!(error, @"a budget of 20,000 tokens is too small: a first turn, 3 turns after a warning and the report need 39,520");
     let narrow = Limits { context_window: Some(Tokens(4096)), ..Limits::default() };
-    insta::assert_snapshot!(Ledger::new(&narrow, &prompt(4000)).unwrap_err(), @"a context window of 4,096 tokens is too small: the prompt, one turn and the report need 6,536");
+    insta::assert_snapshot!(Ledger::new(&narrow, &prompt(4000)).unwrap_err(), @"a context window of 4,096 tokens is too small: the prompt, one turn and the report need 6,576");
 
     let mut parent = Ledger::new(&budget(100_000), &prompt(4000)).unwrap();
     let error = parent.spawn(&budget(90_000), "task", 1).unwrap_err();
-    insta::assert_snapshot!(error, @"a child needs 90,000 tokens, and only 65,448 can be spared from the 100,000 that are left");
+    insta::assert_snapshot!(error, @"a child needs 90,000 tokens, and only 65,408 can be spared from the 100,000 that are left");
 }
 
 #[test]
@@ -189,108 +191,6 @@ fn any_number_of_floods_up_to_a_full_turn_leaves_three_turns() {
     }
 }
 
-/// One turn of a model that never stops by itself.
-#[derive(Clone, Debug)]
-struct Step {
-    reply: u64,
-    results: Vec<u64>,
-    children: Vec<(Option<u64>, Vec<Step>)>,
-}
-
-fn script() -> impl Strategy<Value = Vec<Step>> {
-    let size = || prop_oneof![0..60u64, 0..3000u64, 0..2_000_000u64];
-    let steps = move |children: BoxedStrategy<Vec<(Option<u64>, Vec<Step>)>>| {
-        let step = (size(), prop::collection::vec(size(), 1..8), children);
-        prop::collection::vec(
-            step.prop_map(|(reply, results, children)| Step { reply, results, children }),
-            1..5,
-        )
-    };
-    steps(Just(Vec::new()).boxed()).prop_recursive(3, 40, 3, move |child| {
-        steps(prop::collection::vec((prop::option::of(0..400_000u64), child), 0..4).boxed())
-    })
-}
-
-/// Plays a script over and over, keeping books of its own, and returns what the provider billed the tree.
-fn play(ledger: &mut Ledger, script: &[Step]) -> u64 {
-    let window =
-        ledger.meters.iter().find(|meter| meter.kind == Kind::Window).map(|meter| meter.available(Tokens(0)));
-    let mut history = ledger.context().0;
-    let mut billed = 0;
-    let mut turns_since_warning = None;
-    for step in script.iter().cycle() {
-        let turn = ledger.reserve().expect("the report is always affordable");
-        assert!(turn.max_reply() >= Ledger::MIN_REPLY);
-        let last = turn.report_prompt().is_some();
-        let input = history + if last { REPORT_PROMPT.0 } else { 0 };
-        let reply = if last { turn.max_reply().0 } else { step.reply.min(turn.max_reply().0) };
-        assert!(window.is_none_or(|window| input + turn.max_reply().0 <= window.0));
-        billed += input + reply;
-        history += reply;
-        ledger.settle(turn, Some(Usage::new(input, reply)), "");
-        if last {
-            break;
-        }
-        turns_since_warning = turns_since_warning.map(|turns| turns + 1);
-
-        let mut children = Vec::new();
-        for (at, (asked, script)) in step.children.iter().enumerate() {
-            let limits = Limits { budget: asked.map(Tokens), context_window: window, ..Limits::default() };
-            let child = ledger.spawn(&limits, &prompt(300), step.children.len() - at);
-            children.extend(child.map(|child| (child, script)));
-        }
-        for (mut child, script) in children.into_iter().rev() {
-            billed += play(&mut child, script);
-            ledger.join(child);
-        }
-        let reports = step.children.iter().map(|_| sized(5000));
-        for result in ledger.admit(step.results.iter().copied().map(sized).chain(reports)) {
-            history += result.size + FRAMING.0;
-            if !result.note.is_empty() {
-                turns_since_warning.get_or_insert(0);
-            }
-        }
-    }
-    assert!(turns_since_warning >= Some(3), "{turns_since_warning:?} working turns after the warning");
-    assert!(ledger.reserve().is_none());
-    assert_eq!(ledger.spent(), Tokens(billed));
-    assert!(ledger.spent() <= ledger.budget().unwrap());
-    billed
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), cases: 500, failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn every_agent_of_any_tree_is_warned_then_works_then_reports_within_its_budget(
-        script in script(),
-        tokens in prop_oneof![40_000..60_000u64, 40_000..2_000_000u64],
-        window in prop::option::of(12_000..200_000u64),
-        opening in 1..4000usize,
-        warn_at in 0.05..=1.0,
-    ) {
-        let limits = Limits { context_window: window.map(Tokens), warn_at: Share(warn_at), ..budget(tokens) };
-        play(&mut Ledger::new(&limits, &prompt(opening)).unwrap(), &script);
-    }
-
-    #[test]
-    fn a_provider_that_bills_more_passes_the_budget_by_no_more_than_its_last_surprise(
-        steps in prop::collection::vec((0..30_000u64, 1.0..3.0), 1..20),
-        tokens in 40_000..700_000u64,
-    ) {
-        let mut ledger = Ledger::new(&budget(tokens), &prompt(2000)).unwrap();
-        let (mut history, mut surprise) = (ledger.context().0, 0);
-        for (size, rate) in steps.into_iter().cycle() {
-            let Some(turn) = ledger.reserve() else { break };
-            surprise = history.saturating_sub(turn.input().0);
-            let usage = Usage::new(history, turn.max_reply().0);
-            ledger.settle(turn, Some(usage), "");
-            history += usage.output.0 + (ledger.admit([sized(size)])[0].size as f64 * rate) as u64;
-        }
-        prop_assert!(ledger.spent().0 <= tokens + surprise);
-    }
-}
-
 #[test]
 fn a_ledger_that_is_saved_and_restored_at_every_step_acts_as_one_that_is_not() {
     fn again<T: serde::Serialize + serde::de::DeserializeOwned>(value: T) -> T {
@@ -315,4 +215,28 @@ fn a_ledger_that_is_saved_and_restored_at_every_step_acts_as_one_that_is_not() {
         .unwrap()
         .replace("\"version\":1", "\"version\":9");
     assert!(serde_json::from_str::<Ledger>(&newer).unwrap_err().to_string().contains("version 9"));
+}
+
+#[test]
+fn a_budget_in_money_needs_a_price_and_lends_in_money() {
+    let mut limits = budget(500_000);
+    limits.set("budget", "$2").unwrap();
+    assert_eq!(Ledger::new(&limits, "task").unwrap_err(), LedgerError::NoPrice);
+    limits.price = Some(Price { input: 4.0, cached: 0.4, output: 20.0 });
+    let mut parent = Ledger::new(&limits, "task").unwrap();
+    let mut child = parent.spawn(&budget(100_000), "task", 1).unwrap();
+    let dollars = |dollars: f64| Some(Amount::Usd(dollars.into()));
+    assert_eq!((child.allowed(), parent.remaining()), (dollars(0.4), dollars(1.6)));
+    let turn = child.reserve().unwrap();
+    child.settle(turn, Some(Usage { cached: Tokens(5000), ..Usage::new(10_000, 1000) }), "");
+    parent.join(child);
+    assert_eq!((parent.cost(), parent.remaining()), (Some(0.042.into()), dollars(1.958)));
+    assert_eq!((parent.spent(), parent.left()), (Tokens(11_000), None));
+
+    let mut in_tokens = Ledger::new(&budget(500_000), "task").unwrap();
+    assert_eq!(in_tokens.spawn(&limits, "task", 1).unwrap_err(), LedgerError::MixedUnits);
+    limits.set("budget", "$0.01").unwrap();
+    insta::assert_snapshot!(Ledger::new(&limits, "task").unwrap_err(), @"a budget of $0.01 is too small: a first turn, 3 turns after a warning and the report need $0.1600");
+    limits.set("budget", "none").unwrap();
+    assert_eq!(Ledger::new(&limits, "task").unwrap().allowed(), None);
 }

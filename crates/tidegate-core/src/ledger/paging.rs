@@ -20,7 +20,9 @@ pub enum Activity {
     Read(String),
     /// It changed something.
     Changed,
-    /// Neither, or it is not known.
+    /// It failed, as a test suite does. Under a budget such output is kept short, since more of it is likely to follow.
+    Failed,
+    /// None of these, or it is not known.
     #[default]
     Other,
 }
@@ -47,7 +49,7 @@ impl Reads {
                 source.held += tokens;
             }
             Activity::Changed => self.0.clear(),
-            Activity::Other => {}
+            Activity::Failed | Activity::Other => {}
         }
     }
 
@@ -66,7 +68,7 @@ impl Reads {
             let reads = source.reads + 1;
             (reads >= FIRST_HINT.max(2 * source.hinted_at) && source.held >= WORTH_A_HINT).then(|| {
                 source.hinted_at = reads;
-                (at, notice::starving(reads, source.cost, source.held))
+                (at, notice::paging(reads, source.cost, source.held))
             })
         })
     }
