@@ -32,7 +32,11 @@ impl Context {
 
     /// The settings file, the variables and the flags.
     pub fn settings(&self) -> Result<Settings, SettingsError> {
-        let mut settings = Settings::load()?.within(&self.subcommand);
+        self.with_flags(Settings::load()?)
+    }
+
+    fn with_flags(&self, settings: Settings) -> Result<Settings, SettingsError> {
+        let mut settings = settings.within(&self.subcommand);
         for (limit, value) in &self.flags {
             settings.set(limit.name, value, &format!("--{}", limit.flag()))?;
         }
@@ -42,6 +46,17 @@ impl Context {
                 .inspect(|origin| tracing::debug!(limit = limit.name, origin, "a limit is set"));
         }
         Ok(settings)
+    }
+
+    /// A gate for getting back what was cut. A host cuts while the settings are broken, so they must not stop this.
+    pub fn gate_for_recall(&self) -> Result<Gate, SettingsError> {
+        let settings = Settings::load().unwrap_or_else(|error| {
+            crate::output::complain(&format!(
+                "the default limits apply, since the settings are broken: {error}"
+            ));
+            Settings::default()
+        });
+        Ok(Gate::new(self.with_flags(settings)?.limits(Limits::default(), None)))
     }
 
     /// A gate with the subcommand's limits.

@@ -1,19 +1,21 @@
 //! `doctor`: trying each installed route the way its host would, without the host.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fmt, fs};
+use std::{fmt, process};
 
-use tidegate::{NOTICE_START, Store};
+use serde_json::Value;
+use tidegate::{Limits, RecallBy, Store};
 
 use crate::conversation::Journal;
-use crate::hook::PROBE;
-use crate::host::quoted;
-use crate::shim::INSIDE;
+use crate::hosts::quoted;
+use crate::setup::HostSettings;
 use crate::{Host, Places, Scope, Setup};
 
 /// One thing that `doctor` found.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Finding {
     /// It was tried, and works.
     Works(String),
@@ -25,6 +27,7 @@ pub enum Finding {
 
 /// The state of one host's route in one scope.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Checkup {
     /// The host.
     pub host: Host,
@@ -32,33 +35,12 @@ pub struct Checkup {
     pub scope: Option<Scope>,
     /// What was found.
     pub findings: Vec<Finding>,
-    bound_shell: bool,
 }
 
 impl Checkup {
     /// Whether anything is [`Finding::Broken`].
     pub fn is_broken(&self) -> bool {
         self.findings.iter().any(|finding| matches!(finding, Finding::Broken(_)))
-    }
-
-    /// What is bounded on this host, and what is not.
-    fn coverage(&self) -> [&'static str; 2] {
-        match self.host {
-            Host::Claude => [
-                "Bash, Read and MCP results",
-                "other built-in tools; MCP errors, and MCP results past Claude Code's own limit (use `tidegate proxy`)",
-            ],
-            Host::Codex if self.bound_shell => {
-                ["commands in bash", "commands with a terminal; MCP results (use `tidegate proxy`)"]
-            }
-            Host::Codex => [
-                "nothing, since scripts must get the same bytes; what Codex cuts of a command can be recalled",
-                "commands (`--bound-shell` is for models that call tools directly); MCP results (use `tidegate proxy`)",
-            ],
-            Host::Opencode => ["bash, built-in and MCP results", "skills; errors of tools other than bash"],
-            Host::Gemini => ["run_shell_command", "other built-in tools; MCP results (use `tidegate proxy`)"],
-            Host::Pi => ["all text results", "images"],
-        }
     }
 }
 
@@ -76,7 +58,7 @@ impl fmt::Display for Checkup {
                 Finding::Caution(text) => writeln!(f, "  note         {text}")?,
             }
         }
-        let [bounded, unbounded] = self.coverage();
+        let [bounded, unbounded] = self.host.adapter().coverage();
         self.scope.map_or(Ok(()), |_| writeln!(f, "  bounded      {bounded}\n  not bounded  {unbounded}"))
     }
 }
@@ -85,185 +67,118 @@ impl fmt::Display for Checkup {
 pub fn examine(places: &Places) -> Vec<Checkup> {
     let mut checkups = Vec::new();
     for host in Host::ALL {
-        let mut absent = Some(Checkup { host, scope: None, findings: Vec::new(), bound_shell: false });
-        for scope in [Scope::User, Scope::Project] {
-            match Setup::new(host, scope, places).installed() {
-                // From the home folder, or through a shared .env, a project would show the user's route again.
-                Ok(Some(setup)) if scope == Scope::User || absent.is_some() || setup.is_projects_own() => {
-                    let findings = setup.findings();
-                    checkups.push(Checkup {
-                        host,
-                        scope: Some(scope),
-                        findings,
-                        bound_shell: setup.bound_shell,
-                    });
-                    absent = None;
-                }
-                Ok(_) => (),
-                Err(error) => absent
-                    .iter_mut()
-                    .for_each(|absent| absent.findings.push(Finding::Caution(error.to_string()))),
+        let (earlier, mut unreadable) = (checkups.len(), Vec::new());
+        // In the home folder, a project's settings are the user's.
+        for scope in
+            [Scope::User].into_iter().chain((places.project != places.home).then_some(Scope::Project))
+        {
+            let setup = Setup::new(host, scope, places);
+            match setup.is_installed() {
+                Ok(true) => checkups.push(Checkup { host, scope: Some(scope), findings: findings(&setup) }),
+                Ok(false) => (),
+                Err(error) => unreadable.push(Finding::Caution(error.to_string())),
             }
         }
-        checkups.extend(absent);
+        if checkups.len() == earlier {
+            checkups.push(Checkup { host, scope: None, findings: Vec::new() });
+        }
+        checkups[earlier].findings.extend(unreadable);
     }
     checkups
 }
 
-/// A flood with one line that matters, which then fails.
-const FLOOD: &str = "seq 30000; echo 'error: the needle'; seq 30000; exit 7";
-const NEEDLE: &str = "error: the needle";
+fn findings(setup: &Setup) -> Vec<Finding> {
+    let flag = if setup.scope == Scope::Project { " --project" } else { "" };
+    let files = match setup.install() {
+        Ok(plan) if plan.is_empty() => Finding::Works("the settings and scripts are complete".to_owned()),
+        Ok(_) => Finding::Broken(format!(
+            "the settings or scripts are out of date or incomplete, or name another tidegate: run `tidegate init {}{flag}`",
+            setup.host
+        )),
+        Err(error) => Finding::Broken(error.to_string()),
+    };
+    let obstacles =
+        setup.host.adapter().obstacles(setup, &HostSettings::new(setup.host, setup.places.clone()));
+    // A trial cannot show what the host itself would skip, so it must not say "ok" beside that.
+    let is_off = obstacles.iter().any(|obstacle| matches!(obstacle, Finding::Broken(_)));
+    let trial = (!is_off).then(|| match try_route(setup) {
+        Ok(()) => Finding::Works("a test flood comes through the route, and can be recalled".to_owned()),
+        Err(error) => Finding::Broken(error.to_string()),
+    });
+    [files].into_iter().chain(trial).chain(obstacles).collect()
+}
 
-impl Setup<'_> {
-    fn is_projects_own(&self) -> bool {
-        self.places.project != self.places.home
-            && (self.host != Host::Gemini || self.setting(&["hooks", "AfterTool"]).is_some())
+/// Why a test flood did not come through.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TrialError {
+    #[error("cannot run {}: {error}", program.display())]
+    Start { program: PathBuf, error: io::Error },
+    #[error("cannot set up a test: {0}")]
+    Scratch(#[from] io::Error),
+    #[error("a test command did not come back as it ran")]
+    Changed,
+    #[error("a test flood was not saved: the hook does not answer, or the store cannot be written")]
+    NotSaved,
+    #[error("the recall command in a notice does not work")]
+    NoRecall,
+}
+
+/// One flood, sent through the scripts that `init` wrote.
+pub(crate) struct Trial<'a> {
+    pub setup: &'a Setup<'a>,
+    /// A folder that stands for the host's own.
+    pub scratch: &'a Path,
+    pub session: &'a str,
+}
+
+fn try_route(setup: &Setup) -> Result<(), TrialError> {
+    let (scratch, session) = (tempfile::tempdir()?, format!("doctor-{}", process::id()));
+    let trial = Trial { setup, scratch: scratch.path(), session: &session };
+    let told = setup.host.adapter().try_flood(&trial);
+    Journal::remove(setup.host, &session);
+    let (told, store) = (told?, Store::in_home(setup.host.adapter().home()));
+    let saved = store.list(&Limits::default()).unwrap_or_default().into_iter();
+    let id = saved.map(|output| output.id).find(|id| told.contains(id)).ok_or(TrialError::NotSaved)?;
+    let recall = RecallBy::Command(quoted(&setup.places.tidegate)).call(&id, &[("grep", "needle")]);
+    let recalled = trial.output_of(trial.bash().arg(recall), "");
+    let _ = store.purge(|saved| saved == id);
+    recalled?.1.contains("the needle").then_some(()).ok_or(TrialError::NoRecall)
+}
+
+impl Trial<'_> {
+    /// A flood with one line that matters, which then fails.
+    pub(crate) const FLOOD: &'static str = "seq 30000; echo 'error: the needle'; seq 30000; exit 7";
+    const LINES: usize = 60_001;
+    const EXIT_CODE: i32 = 7;
+
+    /// `bash -c`, which waits for its text.
+    pub(crate) fn bash(&self) -> Command {
+        let mut bash = Command::new(&self.setup.places.bash);
+        bash.arg("-c").env_remove("BASH_ENV");
+        bash
     }
 
-    fn findings(&self) -> Vec<Finding> {
-        let flags = [(self.scope == Scope::Project, " --project"), (self.bound_shell, " --bound-shell")];
-        let flags: String = flags.iter().filter(|(on, _)| *on).map(|(_, flag)| *flag).collect();
-        let settings = match self.install() {
-            Ok(plan) if plan.is_empty() => Ok("the settings and scripts are complete".to_owned()),
-            Ok(_) => Err(format!(
-                "the settings or scripts are incomplete, or name another tidegate: run `tidegate init {}{flags}`",
-                self.host
-            )),
-            Err(error) => Err(error.to_string()),
-        };
-        let tried = [settings, self.try_shell(), self.try_hook()];
-        let mut findings: Vec<_> =
-            tried.into_iter().map(|tried| tried.map_or_else(Finding::Broken, Finding::Works)).collect();
-        findings.extend(self.obstacles());
-        findings
+    fn output_of(&self, command: &mut Command, input: &str) -> Result<(Option<i32>, String), TrialError> {
+        let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child =
+            started.map_err(|error| TrialError::Start { program: command.get_program().into(), error })?;
+        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+        let output = child.wait_with_output()?;
+        Ok((output.status.code(), String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 
-    /// Runs shell text as the host would: its exit code, and all that it prints.
-    fn run(&self, text: &str, session: Option<&str>) -> Result<(Option<i32>, String), String> {
-        let through_env = matches!(self.host, Host::Codex | Host::Gemini);
-        let program = if through_env { self.places.bash.clone() } else { self.script("bash") };
-        let mut command = Command::new(&program);
-        command.args(match self.host {
-            Host::Claude => {
-                vec![format!("true && eval {} < /dev/null && pwd -P >| /dev/null", quoted(text.as_ref()))]
-            }
-            Host::Gemini => vec!["-c".to_owned(), format!("_bgpids_file=/dev/null\n{text}")],
-            _ => vec!["-c".to_owned(), text.to_owned()],
-        });
-        for name in [INSIDE, "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "TIDEGATE_CONVERSATION"] {
-            command.env_remove(name);
-        }
-        command.envs(through_env.then(|| ("BASH_ENV", self.env_script()))).env("CODEX_TOOL_CALL_ID", PROBE);
-        let output = command.envs(session.map(|id| ("CODEX_SESSION_ID", id))).stdin(Stdio::null()).output();
-        let output = output.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
-        Ok((
-            output.status.code(),
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
-        ))
+    /// The output of a command that runs [`Trial::FLOOD`], which must arrive unchanged.
+    pub(crate) fn flood(&self, command: &mut Command) -> Result<String, TrialError> {
+        let (code, output) = self.output_of(command, "")?;
+        let is_unchanged = code == Some(Self::EXIT_CODE) && output.lines().count() == Self::LINES;
+        is_unchanged.then_some(output).ok_or(TrialError::Changed)
     }
 
-    fn try_shell(&self) -> Result<String, String> {
-        let passes = self.host == Host::Codex && !self.bound_shell;
-        let session = format!("doctor-{}", std::process::id());
-        let (code, output) = self.run(FLOOD, passes.then_some(&session))?;
-        let notice = if passes { self.codex_notice(&session) } else { output.clone() };
-        if code != Some(7) || (passes && output.lines().count() != 60_001) {
-            return Err("a test command did not come back as it ran".to_owned());
-        }
-        let notice = notice.lines().find(|line| line.contains(NOTICE_START));
-        let notice = notice.ok_or(if passes {
-            "a test flood was not saved"
-        } else {
-            "a test flood was not bounded"
-        })?;
-        let (program, rest) = notice
-            .rsplit_once(" recall ")
-            .ok_or("a test flood was not saved: the store cannot be written")?;
-        let (program, id) = (
-            program.rsplit(" | ").next().unwrap_or_default(),
-            rest.split([' ', ']']).next().unwrap_or_default(),
-        );
-        let recalled = self.run(&format!("{program} recall {id} --grep needle"), None);
-        let _ = Store::default().purge(|saved| saved == id);
-        if !recalled?.1.contains(NEEDLE) {
-            return Err("the recall command in a notice does not work".to_owned());
-        }
-        let fate = if passes { "passes unchanged" } else { "is bounded" };
-        Ok(format!("a test flood {fate}, keeps its exit code and can be recalled"))
-    }
-
-    /// What the hook says of the flood that has just passed. The test's journal is removed again.
-    fn codex_notice(&self, session: &str) -> String {
-        let payload = serde_json::json!({
-            "hook_event_name": "PostToolUse", "session_id": session, "tool_name": "Bash", "tool_use_id": PROBE,
-            "tool_response": "Warning: truncated output",
-        });
-        let answer: serde_json::Value =
-            serde_json::from_str(&self.ask(&payload.to_string())).unwrap_or_default();
-        Journal::remove(self.host, session);
-        answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default().to_owned()
-    }
-
-    fn ask(&self, payload: &str) -> String {
-        let answer =
-            Command::new(self.script("hook")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().and_then(
-                |mut hook| {
-                    let _ = hook.stdin.take().map(|mut stdin| stdin.write_all(payload.as_bytes()));
-                    hook.wait_with_output()
-                },
-            );
-        answer.map(|answer| String::from_utf8_lossy(&answer.stdout).into_owned()).unwrap_or_default()
-    }
-
-    fn try_hook(&self) -> Result<String, String> {
-        let answers = self.ask(&serde_json::json!({ "hook_event_name": PROBE }).to_string()).contains(PROBE);
-        answers.then(|| "the hook answers".to_owned()).ok_or_else(|| "the hook does not answer".to_owned())
-    }
-
-    /// What in the host's own settings keeps it from taking the route.
-    fn obstacles(&self) -> Vec<Finding> {
-        let is = |keys: &[&str], value: bool| self.setting(keys).is_some_and(|found| found == value);
-        let mut found = Vec::new();
-        match self.host {
-            Host::Claude if is(&["disableAllHooks"], true) => {
-                found.push(Finding::Caution(
-                    "disableAllHooks is set: only Bash is bounded, and nothing is paced".to_owned(),
-                ));
-            }
-            Host::Codex => {
-                if self.codex_trust().is_none() {
-                    found.push(Finding::Caution(
-                        "Codex skips hooks, and so our notices, until you trust them with /hooks".to_owned(),
-                    ));
-                }
-                if self.places.variable("SHELL").is_some_and(|shell| !shell.ends_with("bash")) {
-                    found.push(Finding::Caution(
-                        "your shell is not bash, and this route sees only commands that Codex runs in bash"
-                            .to_owned(),
-                    ));
-                }
-            }
-            Host::Gemini => {
-                if is(&["tools", "shell", "enableInteractiveShell"], true) {
-                    found.push(Finding::Caution(
-                        "tools.shell.enableInteractiveShell is on: commands on its terminal are not bounded"
-                            .to_owned(),
-                    ));
-                }
-                let ours = self.env_script().to_string_lossy().into_owned();
-                let loaded = self.places.gemini_env(&self.places.project);
-                if let Some(other) =
-                    loaded.filter(|path| !fs::read_to_string(path).is_ok_and(|text| text.contains(&ours)))
-                {
-                    found.push(Finding::Broken(format!(
-                        "here Gemini loads {} instead of our setting: run `tidegate init gemini --project`, or start it with PATH={}:$PATH",
-                        other.display(),
-                        quoted(&self.places.scripts.join("gemini")),
-                    )));
-                }
-            }
-            _ => (),
-        }
-        found
+    /// The hook's answer, given these variables.
+    pub(crate) fn ask(&self, mut payload: Value, env: &[(&str, &Path)]) -> Result<Value, TrialError> {
+        payload["session_id"] = self.session.into();
+        let mut hook = Command::new(self.setup.script("hook"));
+        let (_, answer) = self.output_of(hook.envs(env.iter().copied()), &payload.to_string())?;
+        Ok(serde_json::from_str(&answer).unwrap_or_default())
     }
 }

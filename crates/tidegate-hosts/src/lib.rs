@@ -1,7 +1,8 @@
 //! Puts the gate inside agent hosts: Claude Code, Codex, opencode, Gemini CLI and pi.
 //!
-//! A [`Setup`] edits a host's settings so that it starts its shell through [`shim`] and reports its tool calls
-//! to [`hook`]. Those two share a journal for each conversation, from which results are paced and
+//! A [`Setup`] edits a host's settings so that it hands each finished result to [`hook`], which may answer with a
+//! bounded one. Output is cut there and no sooner, because only there is it known that a model will read it. What a
+//! hook cannot do is left to the [`shim`]. Both keep a journal for each conversation, from which results are paced and
 //! [`conversations`] are counted.
 //!
 //! ```
@@ -10,22 +11,25 @@
 //! let home = tempfile::tempdir()?;
 //! let places = Places::under(home.path(), "/usr/local/bin/tidegate");
 //! let plan = Setup::new(Host::Pi, Scope::User, &places).install()?;
-//! assert!(plan.to_string().contains("+ shellPath = "));
+//! assert!(plan.to_string().contains("+ a new script"));
 //! plan.apply()?;
 //! assert!(home.path().join(".pi/agent/extensions/tidegate.js").exists());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod conversation;
+mod cut;
 mod doctor;
 mod hook;
-mod host;
+mod hosts;
+mod recall;
 mod setup;
 mod shim;
 
 pub use conversation::{Counts, conversations};
 pub use doctor::{Checkup, Finding, examine};
 pub use hook::hook;
-pub use host::{Host, UnknownHost, with_sandboxes};
+pub use hosts::{Host, UnknownHost, with_sandboxes};
+pub use recall::for_recall;
 pub use setup::{Places, Plan, Scope, Setup, SetupError};
-pub use shim::{for_recall, shim};
+pub use shim::shim;

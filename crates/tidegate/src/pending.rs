@@ -37,6 +37,13 @@ impl Pending {
         self.wanted.take();
     }
 
+    /// Adds a fact of ours, such as where else the whole text is, to the notice of a captured text. A small result
+    /// leaves it out.
+    pub fn fact(&mut self, fact: impl Into<String>) {
+        self.draft.fact(fact.into());
+        self.wanted.take();
+    }
+
     /// The cap that this result was captured under.
     pub fn cap(&self) -> Tokens {
         self.gate.limits().max_output_tokens

@@ -20,12 +20,12 @@ pub fn doors(bench: &Bench) {
     );
     figure("library: cap of a small string", ms(small) / 10.0, "µs");
 
-    succeed(&mut bench.tidegate(&["init", "pi"]));
+    succeed(&mut bench.tidegate(&["init", "opencode"]));
     let mut mcp = Session::open(bench.tidegate(&["mcp", "--allow", "exec"]), "bench", "2025-11-25").0;
     let texts = [
         "$TIDEGATE run -- cat input",
         "$TIDEGATE cap input",
-        ".local/share/tidegate/hosts/pi/bash -c 'cat input'",
+        "TIDEGATE_CONVERSATION=talk .local/share/tidegate/hosts/opencode/bash -c 'cat input'",
     ];
     let names = [
         "command line: run",

@@ -16,9 +16,12 @@ pub fn called_by_host() -> Option<u8> {
     match words.next()?.to_str()? {
         "shim" => Some(tidegate_hosts::shim(&words.collect::<Vec<_>>())),
         "hook" => {
-            let host = words.next().and_then(|host| host.to_str()?.parse().ok());
-            let answer = panic::catch_unwind(|| tidegate_hosts::hook(host?, io::stdin()));
-            let _ = answer.ok().flatten().map(|answer| output::print(&answer));
+            let host = words.next().unwrap_or_default().to_string_lossy().parse::<Host>();
+            let host = host.inspect_err(|error| tracing::warn!(%error)).ok();
+            match panic::catch_unwind(|| tidegate_hosts::hook(host?, io::stdin())) {
+                Ok(answer) => _ = answer.map(|answer| output::print(&answer)),
+                Err(_) => tracing::error!("the hook panicked, so the host goes on without it"),
+            }
             Some(0)
         }
         _ => None,
@@ -38,16 +41,13 @@ pub struct Init {
     /// Take tidegate out again
     #[arg(long)]
     undo: bool,
-    /// Codex: bound commands too. Only for models that call tools directly, not through scripts
-    #[arg(long, conflicts_with = "undo")]
-    bound_shell: bool,
 }
 
 impl Init {
     pub fn execute(self) -> anyhow::Result<u8> {
         let places = Places::of_user()?;
         let scope = if self.project { Scope::Project } else { Scope::User };
-        let setup = Setup::new(self.host, scope, &places).bound_shell(self.bound_shell);
+        let setup = Setup::new(self.host, scope, &places);
         let plan = if self.undo { setup.undo() } else { setup.install() }?;
         output::print(&plan.to_string())?;
         let ending = match (plan.is_empty(), self.undo) {

@@ -48,7 +48,7 @@ pub struct Recall {
 
 impl Recall {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = tidegate_hosts::for_recall(&context.gate()?);
+        let gate = tidegate_hosts::for_recall(&context.gate_for_recall()?);
         let Self { id, grep, context, before, after, lines, bytes, head, tail, pointer, line_numbers, raw } =
             self;
         let context = context.unwrap_or(0);

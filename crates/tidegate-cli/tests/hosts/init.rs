@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use crate::machine::*;
 
 const JSON: &str = "\u{feff}{\r\n\t// mine\r\n\t\"env\": {\"KEY\": \"hush\"}, /* too */\r\n\t\"hooks\": {\"PostToolUse\": [{\"hooks\": []}],},\r\n}";
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 6] = [
     ("claude", ".claude/settings.json", JSON),
     (
         "codex",
@@ -16,8 +16,7 @@ const FILES: [(&str, &str, &str); 7] = [
     ("codex", ".codex/hooks.json", JSON),
     ("opencode", ".config/opencode/opencode.jsonc", JSON),
     ("gemini", ".gemini/settings.json", JSON),
-    ("gemini", ".env", "# mine\r\nKEY=hush # too"),
-    ("pi", ".pi/agent/settings.json", JSON),
+    ("gemini", ".gemini/.env", "# mine\r\nKEY=hush # too"),
 ];
 
 fn refusal(machine: &Machine, args: &[&str]) -> String {
@@ -60,10 +59,7 @@ fn undo_keeps_later_edits() {
         machine.succeed(&["init", host, "--undo"]);
         let left = machine.read(file);
         assert!(left.contains("later") && left.contains("mine"), "{left}");
-        assert!(
-            ["tidegate", "shell_snapshot", "enableInteractiveShell"].iter().all(|word| !left.contains(word)),
-            "{left}"
-        );
+        assert!(["tidegate", "SHLVL"].iter().all(|word| !left.contains(word)), "{left}");
     }
 }
 
@@ -86,7 +82,9 @@ fn a_project_leaves_the_users_settings_alone_and_no_file_after_undo() {
             "{}",
             files()
         );
-        assert!(machine.succeed(&["doctor"]).contains(&format!("{host}: installed for this project")));
+        assert!(
+            stdout(&machine.tidegate(&["doctor"])).contains(&format!("{host}: installed for this project"))
+        );
         machine.succeed(&["init", host, "--project", "--undo"]);
         assert_eq!(files(), "");
     }
@@ -105,17 +103,9 @@ fn undoing_a_project_keeps_the_users_route() {
 #[test]
 fn someone_elses_setting_and_a_broken_file_are_left_alone() {
     let cases = [
-        (
-            "claude",
-            ".claude/settings.json",
-            r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": "/their/logger"}}"#,
-            "/their/logger",
-        ),
         ("codex", ".codex/config.toml", "shell_environment_policy.set.BASH_ENV = '/theirs'", "/theirs"),
-        ("codex", ".codex/config.toml", "[features]\nshell_snapshot = true", "features.shell_snapshot"),
         ("opencode", ".config/opencode/opencode.json", r#"{"shell": "/bin/zsh"}"#, "/bin/zsh"),
         ("gemini", ".gemini/.env", "export BASH_ENV=\"/theirs\"", "/theirs"),
-        ("pi", ".pi/agent/settings.json", r#"{"shellPath": "/theirs"}"#, "shellPath"),
         ("pi", ".pi/agent/settings.json", r#"{"a": 1 "b": 2}"#, "line 1"),
         ("pi", ".pi/agent/settings.json", "[]", "JSON object"),
     ];
@@ -146,7 +136,7 @@ fn a_linked_file_in_a_moved_folder_stays_a_link_with_its_mode() {
     machine.succeed(&["init", "Claude"]);
     assert!(
         machine.path("dotfiles/settings.json").is_symlink()
-            && machine.read("dotfiles/claude.json").contains("PREFIX")
+            && machine.read("dotfiles/claude.json").contains("PostToolUse")
     );
     assert_eq!(
         fs::metadata(machine.path("dotfiles/claude.json")).unwrap().permissions().mode() & 0o777,
@@ -164,28 +154,125 @@ fn doctor_tries_each_route_and_leaves_nothing() {
         machine.succeed(&["saved"]) + &machine.succeed(&["report"]),
         "nothing is saved\nnothing has been recorded\n"
     );
-    machine.succeed(&["init", "codex", "--bound-shell"]);
     let trust = format!(
         "[hooks.state.'{}:post_tool_use:0:0']\ntrusted_hash = 'sha256:0'\n",
         machine.path(".codex/hooks.json").display()
     );
     machine.write(".codex/config.toml", &(machine.read(".codex/config.toml") + &trust));
     let found = machine.succeed(&["doctor"]);
-    assert!(found.contains("commands in bash") && !found.contains("/hooks"), "{found}");
+    assert!(!found.contains("/hooks"), "{found}");
 
-    machine.write("project/.env", "KEY=1");
     machine.write(".config/tidegate/tidegate.toml", "max_tokens = 1");
-    fs::remove_file(machine.script("pi", "bash")).unwrap();
-    fs::remove_file(machine.script("claude", "hook")).unwrap();
+    fs::remove_file(machine.script("opencode", "bash")).unwrap();
     let output = machine.tidegate(&["doctor"]);
     assert_eq!(output.status.code(), Some(1));
-    for cause in [
-        "max_tokens",
-        "cannot run",
-        "the hook does not answer",
-        "project/.env instead",
-        "run `tidegate init pi`",
-    ] {
+    for cause in ["max_tokens", "cannot run", "run `tidegate init opencode`"] {
         assert!(stdout(&output).contains(cause), "{cause}: {}", stdout(&output));
+    }
+}
+
+#[test]
+fn doctor_names_what_keeps_a_route_off() {
+    let cases = [
+        (
+            "claude",
+            "project/.claude/settings.json",
+            r#"{"disableAllHooks": true}"#,
+            "BROKEN       disableAllHooks",
+        ),
+        ("claude", "CLAUDE_CODE_SIMPLE", "1", "BROKEN       CLAUDE_CODE_SIMPLE"),
+        ("claude", "TIDEGATE_HOME", "/dev/null/store", "BROKEN       a test flood was not saved"),
+        ("codex", "project/.codex/config.toml", "features.hooks = false", "BROKEN       features.hooks"),
+        (
+            "codex",
+            "project/.codex/config.toml",
+            "shell_environment_policy.set.BASH_ENV = '/a'",
+            "another BASH_ENV",
+        ),
+        (
+            "codex",
+            "project/.codex/config.toml",
+            "shell_environment_policy.include_only = ['LC_*']",
+            "include_only",
+        ),
+        ("codex --project", "other", "", "BROKEN       Codex does not trust"),
+        ("opencode", "OPENCODE_PURE", "true", "BROKEN       OPENCODE_PURE"),
+        ("opencode", "project/opencode.json", r#"{"shell": "/bin/zsh"}"#, "sets another shell"),
+        (
+            "gemini",
+            "project/.gemini/settings.json",
+            r#"{"hooksConfig": {"enabled": false}}"#,
+            "BROKEN       hooksConfig",
+        ),
+        ("gemini", "GITHUB_SHA", "0", "with GITHUB_SHA set"),
+        ("gemini", "project/.env", "KEY=1", "project/.env, which does not name"),
+        ("gemini", ".env", "KEY=1", "move its keys"),
+        ("gemini --project", "other", "", "BROKEN       Gemini runs no hooks"),
+        ("pi --project", "other", "", "BROKEN       pi does not trust"),
+        (
+            "pi",
+            ".pi/agent/settings.json",
+            r#"{"extensions": ["-extensions/tidegate.js"]}"#,
+            "BROKEN       `extensions`",
+        ),
+    ];
+    for (init, place, text, cause) in cases {
+        let mut machine = Machine::new();
+        machine.succeed(&[vec!["init"], init.split(' ').collect()].concat());
+        match place.contains(char::is_lowercase) {
+            true => machine.write(place, text),
+            false => machine.env.push((place, text.into())),
+        }
+        let found = stdout(&machine.tidegate(&["doctor"]));
+        assert!(found.contains(cause), "{cause}: {found}");
+    }
+    let machine = Machine::new();
+    machine.succeed(&["init", "pi", "--project"]);
+    machine.write(
+        ".pi/agent/trust.json",
+        &serde_json::json!({ machine.path("project").to_str().unwrap(): true }).to_string(),
+    );
+    machine.succeed(&["doctor"]);
+}
+
+#[test]
+fn undo_takes_our_hook_out_of_a_group_that_the_user_has_added_to() {
+    for (host, file) in [
+        ("claude", ".claude/settings.json"),
+        ("codex", ".codex/hooks.json"),
+        ("gemini", ".gemini/settings.json"),
+    ] {
+        let machine = Machine::with(host);
+        machine.write(
+            file,
+            &machine.read(file).replace(r#""hooks": ["#, r#""matcher": "", "hooks": [{"command": "mine"},"#),
+        );
+        assert!(machine.succeed(&["init", host]).starts_with("Nothing to change"));
+        let mine = machine.read(file).matches("mine").count();
+        machine.succeed(&["init", host, "--undo"]);
+        let left = machine.read(file);
+        assert!(mine > 0 && left.matches("mine").count() == mine && !left.contains("tidegate"), "{left}");
+    }
+}
+
+#[test]
+fn a_dangling_link_stays_a_link() {
+    let (machine, link) = (Machine::new(), ".claude/settings.json");
+    fs::create_dir(machine.path(".claude")).unwrap();
+    symlink("../dotfiles/claude.json", machine.path(link)).unwrap();
+    machine.succeed(&["init", "claude"]);
+    assert!(machine.path(link).is_symlink() && machine.read("dotfiles/claude.json").contains("PostToolUse"));
+    machine.succeed(&["init", "claude", "--undo"]);
+    assert!(machine.path(link).is_symlink() && !machine.path(link).exists());
+}
+
+#[test]
+fn an_applications_env_file_is_neither_changed_nor_hidden() {
+    for (folder, args) in [("", &["init", "gemini"][..]), ("project/", &["init", "gemini", "--project"])] {
+        let machine = Machine::new();
+        machine.write(&format!("{folder}.env"), "KEY=1\n");
+        machine.succeed(args);
+        assert_eq!(machine.read(&format!("{folder}.env")), "KEY=1\n");
+        assert!(!machine.path(&format!("{folder}.gemini/.env")).exists());
     }
 }

@@ -34,6 +34,15 @@ pub fn recall_in(text: &str) -> String {
     format!("{} recall {}", before.rsplit(['|', ':']).next().unwrap().trim(), &after[..13])
 }
 
+/// The file that a notice offers.
+pub fn file_in(text: &str) -> &str {
+    text.split_once(" all of it is in ").expect(text).1.split(" | ").next().unwrap()
+}
+
+pub fn tokens(text: &str) -> u64 {
+    tidegate::Tokenizer::O200k.count(text).0
+}
+
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !done() {
@@ -54,6 +63,9 @@ impl Machine {
     pub fn with(host: &str) -> Self {
         let machine = Self::new();
         machine.succeed(&["init", host]);
+        if host == "claude" {
+            machine.hook(host, &serde_json::json!({ "hook_event_name": "SessionStart" }));
+        }
         machine
     }
 
@@ -92,37 +104,9 @@ impl Machine {
         stdout(&output)
     }
 
-    /// What the host starts when its model asks for `text`, in the conversation `talk`.
-    pub fn shell(&self, host: &str, text: &str) -> Command {
-        let wrapped = |own: &str, text: &str| {
-            let template =
-                recorded(host)["command"].as_str().unwrap().replace("/home/user/tmp", "\"$TMPDIR\"");
-            template.replace("/gemini-shell-", "/").replace("/bgpids", "-").replace(own, text)
-        };
-        let through_env = matches!(host, "codex" | "gemini");
-        let mut command =
-            self.command(if through_env { "/bin/bash".into() } else { self.script(host, "bash") });
-        match host {
-            "claude" => command
-                .arg(wrapped("'echo hi'", &format!("'{}'", text.replace('\'', r#"'"'"'"#))))
-                .env("CLAUDE_CODE_SESSION_ID", "talk"),
-            "gemini" => command.args(["-c", &wrapped("echo hi", text)]),
-            "codex" => {
-                command.args(["-c", text]).env("CODEX_SESSION_ID", "talk").env("CODEX_TOOL_CALL_ID", "call_1")
-            }
-            _ => command.args(["-c", text]).env("TIDEGATE_CONVERSATION", "talk"),
-        };
-        let bound = Some(self.script(host, "bound.sh")).filter(|path| path.exists());
-        command.envs(through_env.then(|| ("BASH_ENV", bound.unwrap_or(self.script(host, "env.sh")))));
-        command
-    }
-
-    pub fn run(&self, host: &str, text: &str) -> String {
-        stdout(&self.shell(host, text).output().unwrap())
-    }
-
     pub fn hook_bytes(&self, host: &str, input: &[u8]) -> Output {
         let mut command = self.command(self.script(host, "hook"));
+        command.env("CLAUDE_ENV_FILE", self.path("session.sh"));
         let mut hook =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _ = hook.stdin.take().unwrap().write_all(input);
@@ -133,7 +117,7 @@ impl Machine {
     pub fn hook(&self, host: &str, payload: &Value) -> Value {
         let mut payload = payload.clone();
         payload["session_id"] = "talk".into();
-        payload["transcript_path"] = self.path("talk.jsonl").to_str().into();
+        payload["transcript_path"] = self.path("chats/talk.jsonl").to_str().into();
         let output = self.hook_bytes(host, payload.to_string().as_bytes());
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
         if output.stdout.is_empty() { Value::Null } else { serde_json::from_slice(&output.stdout).unwrap() }

@@ -1,127 +1,92 @@
 //! The shell shim.
 
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::io::Read;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use tidegate::{Tokenizer, Tokens};
 
 use crate::machine::*;
 
-#[test]
-fn a_buried_error_arrives_under_each_hosts_own_cap() {
-    for host in BOUNDING {
-        let machine = Machine::with(host);
-        for code in [0, 101] {
-            let output = machine.shell(host, &format!("{BURIED}; (exit {code})")).output().unwrap();
-            let text = stdout(&output);
-            assert_eq!(output.status.code(), Some(code));
-            assert!(text.contains(NOTICE) && text.contains("error[E0308]"), "{host}: {text}");
-            assert!(text.len() < if (host, code) == ("claude", 101) { 9_900 } else { 30_000 }, "{host}");
-            let recalled = machine.run(host, &format!("{} --lines 12000:12000", recall_in(&text)));
-            assert_eq!(recalled, "test case_12000 ... ok\n", "{host}");
-        }
-    }
+const RELAYING: [&str; 3] = ["codex", "opencode", "gemini"];
+
+/// Starts a command in a group of its own, as hosts do, with its output in the file `seen`.
+fn start(machine: &Machine, host: &str, text: &str) -> Child {
+    let seen = File::create(machine.path("seen")).unwrap();
+    machine.shell(host, text).process_group(0).stdout(seen).stderr(Stdio::null()).spawn().unwrap()
 }
 
 #[test]
-fn short_lines_stay_under_a_line_cap_and_so_does_their_recall() {
-    let machine = Machine::with("pi");
-    let text = machine.run("pi", "seq 2500");
-    assert!(text.contains(NOTICE) && (1500..2000).contains(&text.lines().count()));
-    let page = machine.run("pi", &format!("{} --lines 1:2500", recall_in(&text)));
-    assert!(page.lines().count() < 2000 && page.matches(NOTICE).count() == 1);
-    assert_eq!(recall_in(&page), recall_in(&text));
-}
-
-#[test]
-fn what_fits_is_as_without_us() {
-    let text =
-        r#"printf 'a\r\n'; echo b >&2; echo "$EDITOR,$PAGER,$BASH_ENV"; printenv a.b; printf c; exit 3"#;
-    for host in BOUNDING {
+fn output_environment_and_exit_are_as_without_us() {
+    let text = r#"printf 'a\r\n\033[1m\377'; seq 300000; echo "$EDITOR,$PAGER,$BASH_ENV,$TIDEGATE_COMMAND"; printenv a.b; exit 3"#;
+    for host in RELAYING {
         let output =
             Machine::with(host).shell(host, text).env("EDITOR", "ed").env("a.b", "1").output().unwrap();
-        assert_eq!(
-            (stdout(&output).as_str(), output.status.code()),
-            ("a\r\nb\ned,,\n1\nc", Some(3)),
+        assert!(
+            output.stdout.starts_with(b"a\r\n\x1b[1m\xff1\n")
+                && output.stdout.ends_with(b"300000\ned,,,\n1\n"),
             "{host}"
         );
+        assert_eq!((output.stdout.len(), output.status.code()), (1_988_911, Some(3)), "{host}");
+        let killed = Machine::with(host).shell(host, "kill -TERM $$").status().unwrap();
+        assert_eq!(killed.signal(), Some(15), "{host}");
     }
 }
 
 #[test]
-fn claude_code_still_learns_of_a_cd() {
-    let machine = Machine::with("claude");
-    machine.run("claude", "mkdir deeper && cd deeper");
-    let record = fs::read_dir(machine.path("tmp")).unwrap().next().unwrap().unwrap().path();
-    assert!(fs::read_to_string(record).unwrap().ends_with("/project/deeper\n"));
+#[cfg(target_os = "linux")]
+fn the_shims_arguments_do_not_hold_the_command() {
+    for host in RELAYING {
+        let seen =
+            stdout(&Machine::with(host).shell(host, "cat /proc/$PPID/cmdline # my-server").output().unwrap());
+        assert!(seen.contains("shim") && !seen.contains("my-server"), "{host}: {seen}");
+    }
 }
 
 #[test]
-fn a_socket_for_stdin_does_not_make_bash_read_its_rc_file_again() {
-    let machine = Machine::with("claude");
-    machine.write(".bashrc", "echo noise");
-    let (socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
-    let output =
-        machine.shell("claude", "echo hi").stdin(std::os::fd::OwnedFd::from(socket)).output().unwrap();
-    assert_eq!(stdout(&output), "hi\n");
+fn output_is_live_and_the_hosts_kill_reaches_every_process() {
+    for host in RELAYING {
+        let machine = Machine::with(host);
+        assert!(machine.command("mkfifo").arg("alive").status().unwrap().success());
+        let text = "seq 9000; printf 'DEPLOY FAILED'; (trap '' TERM; exec sleep 100 3>alive) & wait";
+        let mut shim = start(&machine, host, text);
+        let mut alive = File::open(machine.path("project/alive")).unwrap();
+        wait_until("the last words are seen", || machine.read("seen").ends_with("9000\nDEPLOY FAILED"));
+        kill_process_group(Pid::from_child(&shim), Signal::KILL).unwrap();
+        shim.wait().unwrap();
+        // The pipe ends when its last writer has.
+        let orphan = std::thread::spawn(move || std::io::copy(&mut alive, &mut std::io::sink()));
+        wait_until("the server is gone", || orphan.is_finished());
+    }
 }
 
 #[test]
-fn servers_hooks_and_inner_shells_pass_untouched() {
-    let all = |output: std::process::Output| assert_eq!(stdout(&output).lines().count(), 100_000);
-    let machine = Machine::with("claude");
-    let shell = || machine.command(machine.script("claude", "bash"));
-    all(shell().arg("seq 100000").output().unwrap());
-    all(shell()
-        .arg(": '--- claude-code-env-keys ---' && eval 'seq 100000' && pwd -P >| /dev/null")
-        .output()
-        .unwrap());
-    machine.write("noisy", "echo noise");
-    let server =
-        shell().arg("echo ok").env("SHELL", "/no/zsh").env("BASH_ENV", machine.path("noisy")).output();
-    assert_eq!(server.unwrap().stdout, b"ok\n");
-    machine.write("request", "ping");
-    assert_eq!(
-        shell().arg("cat").stdin(File::open(machine.path("request")).unwrap()).output().unwrap().stdout,
-        b"ping"
-    );
-
-    machine.succeed(&["init", "gemini"]);
-    all(machine.command(machine.script("gemini", "bash")).args(["-c", "seq 100000"]).output().unwrap());
-    all(machine
-        .command("/bin/bash")
-        .args(["-c", "seq 100000"])
-        .env("BASH_ENV", machine.script("gemini", "env.sh"))
-        .output()
-        .unwrap());
-
-    machine.succeed(&["init", "pi"]);
-    let inner =
-        format!("'{}' -c 'seq 100000' | tail -n 50001 | head -n 1", machine.script("pi", "bash").display());
-    assert_eq!(machine.run("pi", &inner), "50000\n");
+fn a_signal_to_the_shim_alone_reaches_the_command() {
+    let machine = Machine::with("opencode");
+    let text = "trap 'echo bye; exit 5' TERM; echo up; for n in $(seq 900); do sleep .1; done";
+    let mut shim = start(&machine, "opencode", text);
+    wait_until("it is up", || machine.read("seen") == "up\n");
+    kill_process(Pid::from_child(&shim), Signal::TERM).unwrap();
+    assert_eq!((shim.wait().unwrap().code(), machine.read("seen").as_str()), (Some(5), "up\nbye\n"));
 }
 
 #[test]
-fn gemini_is_bounded_once_with_both_routes() {
-    let machine = Machine::with("gemini");
-    let through_env = machine.shell("gemini", BURIED);
-    let mut both = machine.command(machine.script("gemini", "bash"));
-    let text = stdout(
-        &both
-            .args(through_env.get_args())
-            .env("BASH_ENV", machine.script("gemini", "env.sh"))
-            .output()
-            .unwrap(),
-    );
-    assert_eq!(text.matches(NOTICE).count(), 1);
-    assert_eq!(machine.succeed(&["saved"]).lines().count(), 1);
+fn a_reader_that_has_gone_stops_the_writer() {
+    for host in RELAYING {
+        let machine = Machine::with(host);
+        let mut shim = machine.shell(host, "yes; echo $? >code").stdout(Stdio::piped()).spawn().unwrap();
+        shim.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        shim.wait().unwrap();
+        assert_eq!(machine.read("project/code"), "141\n", "{host}");
+    }
 }
 
 #[test]
 fn a_background_job_does_not_hold_the_call() {
-    let machine = Machine::with("opencode");
+    let mut machine = Machine::with("opencode");
+    assert_eq!(machine.run("opencode", "(sleep .3; echo late) & echo hi"), "hi\nlate\n");
+    machine.env = vec![("TIDEGATE_DRAIN", "50ms".into())];
     let text = machine.run(
         "opencode",
         "(for i in $(seq 600); do [ -e stop ] && break; sleep .1; done; touch ended) & echo hi",
@@ -135,70 +100,51 @@ fn a_background_job_does_not_hold_the_call() {
 }
 
 #[test]
-fn a_killed_server_was_seen_can_be_recalled_and_leaves_no_orphan() {
-    let machine = Machine::with("pi");
-    let text =
-        "seq -f 'module %g' 900; echo 'Listening on :3000'; (trap '' TERM; exec sleep 100 3>alive) & wait";
-    assert!(machine.command("mkfifo").arg("alive").status().unwrap().success());
-    let seen = File::create(machine.path("seen")).unwrap();
-    let mut shim = machine.shell("pi", text).stdout(seen).spawn().unwrap();
-    let mut alive = File::open(machine.path("project/alive")).unwrap();
-    wait_until("the server is seen", || machine.read("seen").contains("Listening on :3000"));
-    shim.kill().unwrap();
-    shim.wait().unwrap();
-    // The pipe ends when its last writer has.
-    let orphan = std::thread::spawn(move || std::io::copy(&mut alive, &mut std::io::sink()));
-    wait_until("the server is gone", || orphan.is_finished());
-
-    let seen = machine.read("seen");
-    assert!(seen.starts_with("module 1\n") && seen.len() <= 2000, "{seen}");
-    assert!(machine.run("pi", &format!("{} --lines 800:800", recall_in(&seen))).starts_with("module 800\n"));
-}
-
-#[test]
-fn gemini_sees_that_a_held_command_is_busy_and_can_stop_a_job_by_its_group() {
-    let machine = Machine::with("gemini");
-    let job = "(trap 'touch stopped; exit' TERM; for i in $(seq 900); do sleep .1; done) 2>/dev/null &";
-    let text = format!("{job}\nseq 9000; while [ ! -e go ]; do sleep .1; echo busy; done");
-    let seen = File::create(machine.path("seen")).unwrap();
-    let mut shim = machine.shell("gemini", &text).process_group(0).stdout(seen).spawn().unwrap();
-    wait_until("it shows life", || machine.read("seen").matches("\x1b[0m").count() >= 2);
-    machine.write("project/go", "");
-    shim.wait().unwrap();
-    kill_process_group(Pid::from_child(&shim), Signal::TERM).unwrap();
-    wait_until("the job is stopped", || machine.path("project/stopped").exists());
-}
-
-#[test]
-fn a_command_that_is_asked_to_stop_still_gives_its_result() {
-    let machine = Machine::with("claude");
-    let shim = machine
-        .shell("claude", &format!("{BURIED}; touch printed; sleep 100"))
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    wait_until("it has printed", || machine.path("project/printed").exists());
-    kill_process(Pid::from_child(&shim), Signal::TERM).unwrap();
-    let text = stdout(&shim.wait_with_output().unwrap());
-    assert!(text.contains("error[E0308]") && text.len() < 9_900, "{text}");
-}
-
-#[test]
-fn live_text_counts_against_the_cap_and_our_timeout_does_not_apply() {
-    for cap in [100, 300, 2000] {
-        let mut machine = Machine::with("pi");
-        machine.env =
-            vec![("TIDEGATE_MAX_OUTPUT_TOKENS", cap.to_string()), ("TIDEGATE_TIMEOUT", "100ms".into())];
-        let output = machine.shell("pi", "seq 9000; sleep .8; seq 9000").output().unwrap();
-        let text = stdout(&output);
-        assert!(output.status.success() && text.contains(NOTICE), "{text}");
-        assert!(Tokenizer::O200k.count(&text) <= Tokens(cap), "{text}");
-        assert_eq!(machine.run("pi", &format!("{} --tail 1", recall_in(&text))), "9000\n");
+fn a_job_stays_heard_where_the_host_reads_on() {
+    for host in ["codex", "gemini"] {
+        let mut machine = Machine::with(host);
+        machine.env = vec![("TIDEGATE_DRAIN", "10ms".into())];
+        let until = |file: &str| format!("for n in $(seq 900); do [ -e {file} ] && break; sleep .05; done");
+        let mut shim =
+            start(&machine, host, &format!("({}; echo late) & {}", until("second"), until("first")));
+        machine.write(&format!(".gemini/tmp/background-processes/background-{}.log", shim.id()), "");
+        machine.write("project/first", "");
+        shim.wait().unwrap();
+        machine.write("project/second", "");
+        wait_until("the job is heard", || machine.read("seen") == "late\n");
     }
 }
 
 #[test]
-fn with_anything_of_ours_broken_a_command_runs_once() {
+fn hooks_and_inner_shells_get_no_shim() {
+    let machine = Machine::with("gemini");
+    machine.succeed(&["init", "opencode"]);
+    for host in ["gemini", "opencode"] {
+        let mut shell = machine.command(machine.script(host, "bash"));
+        shell.args(["-c", "echo $PPID"]).env("BASH_ENV", machine.script("gemini", "env.sh"));
+        assert_eq!(stdout(&shell.output().unwrap()), format!("{}\n", std::process::id()));
+    }
+    let inner = format!(
+        "[ $$ = $('{}' -c 'echo $PPID') ] && echo direct",
+        machine.script("opencode", "bash").display()
+    );
+    assert_eq!(machine.run("opencode", &inner), "direct\n");
+}
+
+#[test]
+fn codexs_command_does_not_see_the_shell_level_that_we_set() {
+    let machine = Machine::with("codex");
+    assert!(machine.read(".codex/config.toml").contains("SHLVL = \"100\""));
+    for (given, seen) in [("100", "1\n"), ("2", "3\n")] {
+        assert_eq!(
+            stdout(&machine.shell("codex", "echo $SHLVL").env("SHLVL", given).output().unwrap()),
+            seen
+        );
+    }
+}
+
+#[test]
+fn with_anything_of_ours_broken_a_command_runs_once_and_loses_nothing() {
     for host in HOSTS {
         let mut machine = Machine::new();
         let link = machine.path("bin/tidegate");
@@ -206,17 +152,18 @@ fn with_anything_of_ours_broken_a_command_runs_once() {
         std::os::unix::fs::symlink(&machine.binary, &link).unwrap();
         machine.env = vec![("PATH", format!("{}:/usr/bin:/bin", machine.path("bin").display()))];
         machine.succeed(&["init", host]);
+        machine.hook(host, &serde_json::json!({ "hook_event_name": "SessionStart" }));
         machine.write(".config/tidegate/tidegate.toml", "not = [toml");
         machine.write("file", "");
         machine.env.push(("TIDEGATE_HOME", machine.path("file/store").display().to_string()));
-        let run = || {
-            let output = machine.shell(host, "echo ran >> runs; seq 100000; exit 4").output().unwrap();
-            assert_eq!(output.status.code(), Some(4), "{host}");
-            stdout(&output)
+        let check = || {
+            let (output, code) =
+                machine.run_into(host, "echo ran >> runs; seq 100000; exit 4", &machine.task_file());
+            assert_eq!((output.lines().count(), code), (100_000, 4), "{host}");
         };
-        assert_eq!(run().contains("nothing was saved"), host != "codex");
+        check();
         fs::remove_file(link).unwrap();
-        assert_eq!(run().lines().count(), 100_000);
+        check();
         assert_eq!(machine.read("project/runs"), "ran\nran\n");
         assert!(machine.hook_bytes(host, b"{}").status.success());
     }
@@ -225,27 +172,13 @@ fn with_anything_of_ours_broken_a_command_runs_once() {
 #[test]
 fn claude_codes_sandbox_folder_stands_in_for_the_store() {
     let machine = Machine::with("claude");
-    let sandbox = machine.path(&format!("tmp/claude-{}", rustix::process::geteuid().as_raw()));
-    fs::create_dir(&sandbox).unwrap();
     machine.write("file", "");
-    let mut command = machine.shell("claude", "seq 100000; exit");
-    command
-        .env("XDG_CACHE_HOME", machine.path("file"))
-        .env("TMPDIR", machine.path("file"))
-        .env("CLAUDE_CODE_TMPDIR", sandbox);
-    let recall = recall_in(&stdout(&command.output().unwrap()));
+    let sandbox = r#"export TMPDIR="$HOME/file" CLAUDE_CODE_TMPDIR="$CLAUDE_CODE_TMPDIR/claude-$UID""#;
+    fs::create_dir_all(machine.path(".cache/tidegate")).unwrap();
+    machine.write(".cache/tidegate/outputs", "no folder");
+    let recall = recall_in(&machine.run("claude", &format!("{sandbox}; seq 100000; exit 2")));
+    fs::remove_file(machine.path(".cache/tidegate/outputs")).unwrap();
     assert_eq!(machine.succeed(&["recall", recall.rsplit(' ').next().unwrap(), "--tail", "1"]), "100000\n");
-}
-
-#[test]
-fn on_codex_a_background_job_ends_with_its_command_as_without_us() {
-    let machine = Machine::with("codex");
-    assert!(machine.command("mkfifo").arg("alive").status().unwrap().success());
-    let mut shim = machine.shell("codex", "exec 3>alive; sleep 100 &").spawn().unwrap();
-    let mut alive = File::open(machine.path("project/alive")).unwrap();
-    assert!(shim.wait().unwrap().success());
-    let job = std::thread::spawn(move || std::io::copy(&mut alive, &mut std::io::sink()));
-    wait_until("the job is gone", || job.is_finished());
 }
 
 #[test]
@@ -257,7 +190,7 @@ fn codex_gets_the_same_bytes_and_its_profile_runs_once() {
         machine
             .command("/bin/bash")
             .args(["-lc", text])
-            .env("CODEX_TOOL_CALL_ID", "call_1")
+            .envs([("CODEX_SESSION_ID", "talk"), ("CODEX_TOOL_CALL_ID", "call_1")])
             .envs(env.iter().cloned())
             .output()
             .unwrap()
@@ -270,7 +203,4 @@ fn codex_gets_the_same_bytes_and_its_profile_runs_once() {
     );
     assert_eq!(machine.read("project/runs"), "profile\nprofile\n");
     assert_eq!(machine.succeed(&["saved"]).lines().filter(|line| line.contains("whole")).count(), 1);
-
-    machine.succeed(&["init", "codex", "--bound-shell"]);
-    assert!(machine.run("codex", BURIED).contains(NOTICE));
 }

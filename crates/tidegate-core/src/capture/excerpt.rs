@@ -14,6 +14,8 @@ pub struct Excerpt {
     total_lines: u64,
     whole: Option<String>,
     pub(crate) selectors: Selectors,
+    /// What the caller has added to the notice.
+    pub(crate) facts: Vec<String>,
     shape: LazyLock<Box<Shape>, Box<dyn FnOnce() -> Box<Shape> + Send>>,
 }
 
@@ -24,6 +26,7 @@ impl Excerpt {
             total_lines,
             whole,
             selectors: Selectors::new(),
+            facts: Vec::new(),
             shape: LazyLock::new(Box::new(|| Box::new(analyse()))),
         }
     }

@@ -93,7 +93,7 @@ impl Scope {
             "edit" => Self::RESULT | Self::MODEL | Self::EDIT,
             "write" => Self::RESULT | Self::MODEL,
             "spawn" => Self::CAP,
-            "shell" => (Self::COMMAND | Self::TURN).difference(Self::TIMED),
+            "shell" => Self::CAP | Self::STREAMS | Self::PIPES | Self::TURN,
             "init" | "doctor" | "report" | "purge" | "limits" | "completions" | "man" => Self::empty(),
             _ => return None,
         })

@@ -76,6 +76,7 @@ impl Excerpt {
             Some(own) => own.iter().map(|(name, value)| (*name, value.as_str())).collect(),
             None => vec![("grep", "RE"), ("lines", "A:B")],
         };
-        selection.remarks.iter().fold(Notice::new().fact(totals), Notice::fact).recall(saved, by, &selectors)
+        let facts = selection.remarks.iter().chain(self.facts.iter().filter(|_| wording == Wording::Full));
+        facts.fold(Notice::new().fact(totals), Notice::fact).recall(saved, by, &selectors)
     }
 }

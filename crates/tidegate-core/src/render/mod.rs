@@ -81,6 +81,13 @@ impl Draft {
         is_new
     }
 
+    /// Adds a fact to the notice of [one text](Draft::text), where there is room for more than the totals.
+    pub fn fact(&mut self, fact: String) {
+        if let Source::Text(excerpt) = &mut self.source {
+            excerpt.facts.push(fact);
+        }
+    }
+
     /// The fewest tokens in which it can still be truthful: its notes, and a notice with an id for each stream.
     pub fn least(&self, limits: &Limits) -> Tokens {
         let streams = match &self.source {

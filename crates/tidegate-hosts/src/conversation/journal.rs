@@ -1,10 +1,9 @@
 //! A conversation's events, one JSON line each. docs/formats.md describes them.
 //!
 //! A sandboxed shim and the hooks outside may have no folder that both can write. So each appends to the first
-//! of the store's folders that it can, and reads them all.
+//! of the home's folders that it can, and reads them all.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -12,18 +11,17 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use tidegate::{Bounded, Gate};
+use tidegate::Gate;
 
 use super::{Reply, last_lines};
 use crate::Host;
 
 pub(super) const FOLDER: &str = "conversations";
 pub(super) const EXTENSION: &str = "jsonl";
-const VERSION: u32 = 1;
+/// Version 2 only adds events and fields to version 1, so one reader opens both.
+const VERSION: u32 = 2;
 /// How far back pacing looks: some hundred calls.
 const RECENT_BYTES: u64 = 256 << 10;
-/// The entries that are searched for the start of a call.
-const RECENT_ENTRIES: usize = 256;
 /// A stopped process that holds the lock must not hang an agent; after this the others go on without it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -36,8 +34,12 @@ pub(crate) enum Event {
     /// What is known of the reply that this turn answers, and where to learn more.
     Reply { reply: Reply, transcript: Option<PathBuf> },
     /// A tool call has begun.
-    Call { mark: Option<Mark> },
-    /// The shim let a call's output through as it was.
+    Call { shell: Option<ShellCall> },
+    /// The host has left a call running, and the model may read its file of output at any time.
+    Backgrounded { call: String, task: String },
+    /// Gemini was asked to put a file in the place of a result, or has done so.
+    Swap { done: bool },
+    /// The shim has saved the output of a call.
     Passed { call: String, bytes: u64, id: Option<String> },
     /// A result went to the model.
     Result(Tally),
@@ -55,31 +57,17 @@ pub(crate) struct Tally {
     pub recall: bool,
 }
 
-impl Tally {
-    pub(crate) fn of(produced: u64, result: &Bounded) -> Self {
-        let (shown, tokens) = (result.text().len() as u64, result.tokens().0);
-        Self { produced, shown, tokens, cut: result.truncated(), recall: false }
-    }
-}
-
-/// Tells a command from others without holding its text, however a host has quoted it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Mark(usize, u64);
-
-impl Mark {
-    pub(crate) fn of(text: &str) -> Self {
-        Self::of_start(text, usize::MAX)
-    }
-
-    fn of_start(text: &str, most: usize) -> Self {
-        let mut hasher = DefaultHasher::new();
-        let letters = text.bytes().filter(u8::is_ascii_alphanumeric).take(most);
-        Self(letters.inspect(|&letter| hasher.write_u8(letter)).count(), hasher.finish())
-    }
+/// What a command's shell cannot see of its own call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ShellCall {
+    pub id: String,
+    pub background: bool,
+    /// The host may take exit code 1 for success, as it does after `grep` and `diff`.
+    pub may_pass_with_1: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     version: u32,
     /// Microseconds since 1970.
     pub at: u64,
@@ -90,14 +78,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Nothing for a torn line, or one of another version.
+    /// Nothing for a torn line, or one of a later version.
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().filter(|entry: &Self| entry.version == VERSION)
+        serde_json::from_slice(line).ok().filter(|entry: &Self| (1..=VERSION).contains(&entry.version))
     }
 }
 
 /// An open journal. Others that write to the same folder wait until it is dropped.
-#[derive(Default)]
 pub(crate) struct Journal {
     own: Option<File>,
     /// The end of each folder's part.
@@ -123,12 +110,10 @@ fn is_ours(path: &Path) -> bool {
     let read =
         open_plain(path, &mut OpenOptions::new()).and_then(|file| file.take(1024).read_to_end(&mut start));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_journal = Host::ALL.iter().any(|host| name.starts_with(&format!("{host}-")))
+    read.is_ok()
+        && Host::ALL.iter().any(|host| name.starts_with(&format!("{host}-")))
         && name.ends_with(EXTENSION)
-        && (start.is_empty() || start.starts_with(br#"{"version":1,"at":"#));
-    let is_session = name.strip_suffix(".pid").is_some_and(|pid| pid.parse::<u32>().is_ok())
-        && start.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
-    read.is_ok() && (is_journal || is_session)
+        && (start.is_empty() || start.split(|&byte| byte == b'\n').next().and_then(Entry::parse).is_some())
 }
 
 fn remove_expired(folder: &Path, keep: Duration) -> io::Result<()> {
@@ -144,7 +129,7 @@ impl Journal {
     /// Where nothing can be read or written, the journal is empty and results are not paced.
     pub(crate) fn open(gate: &Gate, host: Host, session: &str) -> Self {
         let name = file_name(host, session);
-        let home = host.home();
+        let home = host.adapter().home();
         let own = home.subfolder(FOLDER).and_then(|folder| {
             let file = open_plain(&folder.join(&name), OpenOptions::new().append(true).create(true))?;
             if file.metadata()?.len() == 0 {
@@ -160,13 +145,14 @@ impl Journal {
         let read = |root: PathBuf| {
             last_lines(&open_plain(&root.join(FOLDER).join(&name), &mut OpenOptions::new())?, RECENT_BYTES)
         };
+        let own = own.inspect_err(|error| tracing::debug!(%error, "cannot write the journal"));
         Self { own: own.ok(), recent: home.roots().flat_map(read).collect() }
     }
 
     pub(crate) fn remove(host: Host, session: &str) {
-        host.home()
-            .roots()
-            .for_each(|root| _ = fs::remove_file(root.join(FOLDER).join(file_name(host, session))));
+        for root in host.adapter().home().roots() {
+            let _ = fs::remove_file(root.join(FOLDER).join(file_name(host, session)));
+        }
     }
 
     pub(crate) fn append(&mut self, agent: &str, event: Event) {
@@ -174,14 +160,14 @@ impl Journal {
         let entry = Entry { version: VERSION, at, agent: agent.to_owned(), event };
         let Ok(mut line) = serde_json::to_vec(&entry) else { return };
         line.push(b'\n');
-        if let Some(file) = &mut self.own {
-            let _ = file.write_all(&line);
+        if let Some(Err(error)) = self.own.as_mut().map(|file| file.write_all(&line)) {
+            tracing::warn!(%error, "cannot add to the journal");
         }
         self.recent.push(line);
     }
 
     /// The recent entries, newest first. Only those that are asked for are parsed.
-    pub(super) fn backwards(&self) -> impl Iterator<Item = Entry> {
+    pub(crate) fn backwards(&self) -> impl Iterator<Item = Entry> {
         let parts =
             self.recent.iter().map(|part| part.rsplit(|&byte| byte == b'\n').filter_map(Entry::parse));
         let mut parts: Vec<_> = parts.map(Iterator::peekable).collect();
@@ -191,12 +177,6 @@ impl Journal {
         })
     }
 
-    /// The agent that last began a call with which `text` starts; else the main agent.
-    pub(crate) fn agent_of(&self, text: &str) -> String {
-        let began = |entry: &Entry| matches!(entry.event, Event::Call { mark: Some(mark) } if mark.0 > 0 && mark == Mark::of_start(text, mark.0));
-        self.backwards().take(RECENT_ENTRIES).find(began).map(|entry| entry.agent).unwrap_or_default()
-    }
-
     /// The size and the saved id of what the shim let through for a call.
     pub(crate) fn passed(&self, wanted: &str) -> Option<(u64, Option<String>)> {
         self.backwards().find_map(|entry| match entry.event {
@@ -204,20 +184,4 @@ impl Journal {
             _ => None,
         })
     }
-
-    /// Records that our parent process is in this session, for a host that tells its shell nothing.
-    pub(crate) fn note_parent(host: Host, session: &str) -> io::Result<()> {
-        let path = host.home().subfolder(FOLDER)?.join(parent_file());
-        let mut file = open_plain(&path, OpenOptions::new().write(true).create(true))?;
-        // Not emptied first: a shim may be reading it.
-        file.write_all(session.as_bytes()).and_then(|()| file.set_len(session.len() as u64))
-    }
-
-    pub(crate) fn session_of_parent(host: Host) -> Option<String> {
-        host.home().roots().find_map(|root| fs::read_to_string(root.join(FOLDER).join(parent_file())).ok())
-    }
-}
-
-fn parent_file() -> String {
-    format!("{}.pid", std::os::unix::process::parent_id())
 }

@@ -1,18 +1,30 @@
 //! Editing a settings file in place, with its comments, order and layout.
 
+use std::path::Path;
+
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 /// The keys that lead to a setting.
-pub(super) type Keys<'a> = &'a [&'a str];
+pub(crate) type Keys<'a> = &'a [&'a str];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Format {
     Json,
     Toml,
     Dotenv,
+}
+
+impl Format {
+    pub(super) fn of(path: &Path) -> Self {
+        match path.extension() {
+            _ if path.ends_with(".env") => Self::Dotenv,
+            Some(extension) if extension == "toml" => Self::Toml,
+            _ => Self::Json,
+        }
+    }
 }
 
 enum Tree {
@@ -73,12 +85,10 @@ impl Document {
                 .iter()
                 .try_fold(root.to_serde_value()?, |mut value, key| Some(value.get_mut(key)?.take())),
             Tree::Toml(document) => {
-                let item = keys.iter().try_fold(document.as_item(), |item, key| item.get(key))?;
-                let plain = item.as_str().map(Value::from).or(item.as_bool().map(Value::from));
-                Some(plain.unwrap_or_else(|| item.type_name().into()))
+                keys.iter().try_fold(document.as_item(), |item, key| item.get(key)).map(toml_value)
             }
             Tree::Dotenv(lines) => {
-                lines.iter().rev().find_map(|line| assigned(line, keys[0])).map(Value::from)
+                lines.iter().rev().find_map(|line| assigned(line, keys.first()?)).map(Value::from)
             }
         }
     }
@@ -161,19 +171,52 @@ impl Document {
         Ok(())
     }
 
-    /// Takes from a list in a JSON file, and removes the list if that empties it.
-    pub(super) fn pull(&mut self, keys: Keys, value: &Value) {
-        let (Tree::Json(root), Some((last, parents))) = (&self.tree, keys.split_last()) else { return };
-        let Some(list) = json_object(root, parents).ok().and_then(|object| object.array_value(last)) else {
-            return;
-        };
-        list.elements()
-            .into_iter()
-            .filter(|item| item.to_serde_value().as_ref() == Some(value))
-            .for_each(|item| item.remove());
-        if list.elements().is_empty() {
-            self.remove(keys);
+    /// Where the hook with this command stands: its group's place among those of the event, and its own in the group.
+    pub(super) fn find_hook(&self, event: &str, command: &str) -> Option<(usize, usize)> {
+        self.get(&["hooks", event])?.as_array()?.iter().enumerate().find_map(|(at, group)| {
+            Some((at, group["hooks"].as_array()?.iter().position(|hook| hook["command"] == command)?))
+        })
+    }
+
+    /// Takes the hook with this command out of every group, with the groups and events that this empties. Gives the
+    /// events that had it.
+    pub(super) fn remove_hook(&mut self, command: &str) -> Vec<String> {
+        let all = self.get(&["hooks"]).unwrap_or_default();
+        let mut events: Vec<_> = all.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
+        events.retain(|event| self.find_hook(event, command).is_some());
+        for event in &events {
+            while let Some(place) = self.find_hook(event, command)
+                && self.remove_hook_at(event, place).is_some()
+            {}
         }
+        events
+    }
+
+    fn remove_hook_at(&mut self, event: &str, (group, hook): (usize, usize)) -> Option<()> {
+        let Tree::Json(root) = &self.tree else { return None };
+        let groups = json_object(root, &["hooks"]).ok()?.array_value(event)?;
+        let group = groups.elements().into_iter().nth(group)?;
+        let hooks = group.as_object()?.array_value("hooks")?.elements();
+        let ours = if hooks.len() == 1 { group } else { hooks.into_iter().nth(hook)? };
+        ours.remove();
+        if groups.elements().is_empty() {
+            self.remove(&["hooks", event]);
+        }
+        Some(())
+    }
+}
+
+fn toml_value(item: &Item) -> Value {
+    let list = |items: Vec<Item>| items.iter().map(toml_value).collect();
+    if let Some(table) = item.as_table_like() {
+        table.iter().map(|(key, item)| (key, toml_value(item))).collect()
+    } else if let Some(array) = item.as_array() {
+        list(array.iter().cloned().map(Item::Value).collect())
+    } else if let Some(tables) = item.as_array_of_tables() {
+        list(tables.iter().cloned().map(Item::Table).collect())
+    } else {
+        let plain = item.as_str().map(Value::from).or(item.as_bool().map(Value::from));
+        plain.or(item.as_integer().map(Value::from)).unwrap_or_else(|| item.type_name().into())
     }
 }
 

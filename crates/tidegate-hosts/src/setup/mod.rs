@@ -1,25 +1,30 @@
-//! `init`: putting the shim and the hook into a host's settings, and taking them out again.
+//! `init`: putting the hook and the shim into a host's settings, and taking them out again.
 
 mod document;
+mod host_settings;
 mod places;
 mod plan;
+mod receipts;
 mod route;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Host;
 use document::{Document, Format, Keys};
+pub(crate) use host_settings::{HostSettings, read_value};
 pub use places::Places;
+pub(crate) use places::on_path;
 pub use plan::Plan;
 use plan::{Change, read};
-use route::{SIGNATURE, Settings, Wish};
+use receipts::{Receipt, Receipts};
+pub(crate) use route::{Edit, Route, SettingsFile};
+use route::{SIGNATURE, Script};
 
 /// Why a host's settings were left as they are.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum SetupError {
     /// A file cannot be read, parsed or written.
     #[error("{}: {problem}", path.display())]
@@ -61,99 +66,72 @@ pub enum Scope {
     Project,
 }
 
-const RECEIPTS_VERSION: u32 = 1;
-
-/// Each settings file before and after `init`, so that it can be put back byte for byte.
-#[derive(Serialize, Deserialize)]
-struct Receipts {
-    version: u32,
-    files: BTreeMap<PathBuf, Receipt>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    before: Option<String>,
-    after: String,
-}
-
 /// One host's settings in one scope.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup<'a> {
     pub(crate) host: Host,
     pub(crate) scope: Scope,
     pub(crate) places: &'a Places,
-    pub(crate) bound_shell: bool,
 }
 
-fn parse(file: &Settings, text: Option<&str>) -> Result<Document, SetupError> {
-    Document::parse(file.format, text.unwrap_or_default())
-        .map_err(|problem| SetupError::file(&file.path, problem))
-}
+const RECEIPTS: &str = "receipts.json";
 
-fn has_hook(document: &Document, event: &str, entry: &Value) -> bool {
-    document
-        .get(&["hooks", event])
-        .is_some_and(|list| list.as_array().is_some_and(|list| list.contains(entry)))
+fn parse(path: &Path, text: Option<&str>) -> Result<Document, SetupError> {
+    Document::parse(Format::of(path), text.unwrap_or_default())
+        .map_err(|problem| SetupError::file(path, problem))
 }
 
 impl<'a> Setup<'a> {
     /// Nothing is read until a plan is asked for.
     pub fn new(host: Host, scope: Scope, places: &'a Places) -> Self {
-        Self { host, scope, places, bound_shell: false }
+        Self { host, scope, places }
     }
 
-    /// On Codex, bounds the shell's output instead of passing it through. Other hosts always bound it.
-    pub fn bound_shell(self, bound: bool) -> Self {
-        Self { bound_shell: bound && self.host == Host::Codex, ..self }
+    /// The same host's setup for the user.
+    pub(crate) fn of_user(&self) -> Self {
+        Self { scope: Scope::User, ..*self }
     }
 
-    fn is_ours(&self, value: &Value) -> bool {
+    /// Whether a setting names one of our scripts.
+    pub(crate) fn is_ours(&self, value: &Value) -> bool {
         value.as_str().is_some_and(|path| Path::new(path).starts_with(&self.places.scripts))
     }
 
-    fn refuse_if_taken(
-        &self,
-        place: &str,
-        keys: Keys,
-        found: Option<Value>,
-        ours: &Value,
-    ) -> Result<(), SetupError> {
-        match found.filter(|found| found != ours && !self.is_ours(found) && found != "" && !found.is_null()) {
-            Some(found) => Err(SetupError::Taken {
-                place: place.to_owned(),
-                key: keys.join("."),
-                value: found.to_string(),
-            }),
-            None => Ok(()),
-        }
-    }
-
-    fn check_claims(&self, file: &Settings, document: &Document) -> Result<(), SetupError> {
-        file.wishes.iter().try_for_each(|wish| {
-            let Wish::Claim(keys, ours) = wish else { return Ok(()) };
-            self.refuse_if_taken(&file.path.display().to_string(), keys, document.get(keys), ours)?;
+    /// Refuses if the file or the environment gives someone else a setting that we need.
+    fn check_free(&self, file: &SettingsFile, document: &Document) -> Result<(), SetupError> {
+        for edit in &file.edits {
+            let Edit::Require(keys, _) = edit else { continue };
             let variable = keys.last().filter(|key| !key.contains(char::is_lowercase));
-            let Some(&name) = variable else { return Ok(()) };
-            self.refuse_if_taken(
-                "the environment",
-                &[name],
-                self.places.variable(name).map(Value::from),
-                ours,
-            )
-        })
+            let inherited =
+                variable.and_then(|name| Some((name.to_string(), self.places.variable(name)?.into())));
+            let found = [
+                (file.path.display().to_string(), document.get(keys).map(|value| (keys.join("."), value))),
+                ("the environment".to_owned(), inherited),
+            ];
+            for (place, setting) in found {
+                let is_theirs = |value: &Value| !self.is_ours(value) && value != "" && !value.is_null();
+                if let Some((key, value)) = setting.filter(|(_, value)| is_theirs(value)) {
+                    return Err(SetupError::Taken { place, key, value: value.to_string() });
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// The changes that put tidegate into the host. There are none if it is there already.
+    /// The changes that put tidegate into the host, or bring it up to date. There are none if it is there already.
     pub fn install(&self) -> Result<Plan, SetupError> {
-        for file in self.overridden() {
-            self.check_claims(&file, &parse(&file, read(&file.path)?.as_deref())?)?;
+        if self.scope == Scope::Project {
+            // A project's setting would override the user's.
+            for file in self.of_user().route().settings {
+                self.check_free(&file, &parse(&file.path, read(&file.path)?.as_deref())?)?;
+            }
         }
         let route = self.route();
-        let mut plan = Plan { changes: Vec::new(), advice: self.advice() };
-        let plugin = route.plugin.map(|(path, text)| (path, text, 0o644));
-        for (path, text, mode) in
-            route.scripts.into_iter().map(|(path, text)| (path, text, 0o755)).chain(plugin)
-        {
+        let restart = format!("Start {} again to use it; `tidegate doctor` checks it.", self.host);
+        let mut plan =
+            Plan { changes: Vec::new(), advice: [restart].into_iter().chain(route.advice).collect() };
+        let scripts = route.scripts.into_iter().map(|script| (script, 0o755));
+        for (Script { path, text }, mode) in scripts.chain(route.plugin.map(|plugin| (plugin, 0o644))) {
             let summary = match read(&path)? {
                 Some(old) if old == text => continue,
                 Some(old) if !old.contains(SIGNATURE) => {
@@ -164,60 +142,98 @@ impl<'a> Setup<'a> {
             };
             plan.changes.push(Change { path, text: Some(text), mode, summary: vec![summary.to_owned()] });
         }
-        let (mut receipts, mut edits) = (self.receipts(), Vec::new());
-        for file in &route.settings {
-            let current = read(&file.path)?;
-            let mut document = parse(file, current.as_deref())?;
-            self.check_claims(file, &document)?;
-            let summary =
-                grant(file, &mut document).map_err(|problem| SetupError::file(&file.path, problem))?;
-            if !summary.is_empty() {
-                let before = self.without_us(file, current, receipts.files.get(&file.path))?.0;
+        let (mut receipts, mut edited) = (Receipts::read(&self.script(RECEIPTS)), Vec::new());
+        for file in route.settings {
+            let (current, receipt) = (read(&file.path)?, receipts.files.get(&file.path));
+            let mut document = parse(&file.path, current.as_deref())?;
+            self.check_free(&file, &document)?;
+            let summary = self.apply(&file, &mut document, receipt)?;
+            if summary.is_empty() {
+                continue;
+            }
+            let before = self.without_us(&file, current, receipt)?.0;
+            let text = if file.edits.iter().all(|edit| matches!(edit, Edit::Withdraw(_))) {
+                receipts.files.remove(&file.path);
+                before
+            } else {
                 receipts.files.insert(file.path.clone(), Receipt { before, after: document.text() });
-                edits.push(Change {
-                    path: file.path.clone(),
-                    text: Some(document.text()),
-                    mode: 0o600,
-                    summary,
-                });
+                Some(document.text())
+            };
+            edited.push(Change { path: file.path, text, mode: 0o600, summary });
+        }
+        plan.changes.extend(receipts.change(self.script(RECEIPTS))?.into_iter().chain(edited));
+        Ok(plan)
+    }
+
+    /// Makes the edits that are still due, and lists them.
+    fn apply(
+        &self,
+        file: &SettingsFile,
+        document: &mut Document,
+        receipt: Option<&Receipt>,
+    ) -> Result<Vec<String>, SetupError> {
+        let (mut summary, command) = (Vec::new(), self.hook_command());
+        let invalid = |problem| SetupError::file(&file.path, problem);
+        for edit in &file.edits {
+            match edit {
+                Edit::Require(keys, value) if document.get(keys).as_ref() == Some(value) => (),
+                Edit::Default(keys, _) if document.get(keys).is_some() => (),
+                Edit::Require(keys, value) | Edit::Default(keys, value) => {
+                    document.set(keys, value).map_err(invalid)?;
+                    summary.push(format!("+ {} = {value}", keys.join(".")));
+                }
+                Edit::Hook(event) if document.find_hook(event, &command).is_some() => (),
+                Edit::Hook(event) => {
+                    let group = json!({ "hooks": [{ "type": "command", "command": command }] });
+                    document.push(&["hooks", event], &group).map_err(invalid)?;
+                    summary.push(format!("+ hooks.{event}: {}", Value::from(&*command)));
+                }
+                Edit::Leave(_) => (),
+                Edit::Withdraw(keys) => summary.extend(self.withdraw(file, keys, document, receipt)?),
             }
         }
-        if !edits.is_empty() {
-            plan.changes.push(self.keep(&receipts, "+ a copy of the settings, for --undo")?);
-        }
-        plan.changes.extend(edits);
-        Ok(plan)
+        Ok(summary)
+    }
+
+    /// Removes a setting if `init` made it, and says so.
+    fn withdraw(
+        &self,
+        file: &SettingsFile,
+        keys: Keys,
+        document: &mut Document,
+        receipt: Option<&Receipt>,
+    ) -> Result<Option<String>, SetupError> {
+        let Some(found) = document.get(keys) else { return Ok(None) };
+        let value_in = |text: Option<&str>| Ok::<_, SetupError>(parse(&file.path, text)?.get(keys));
+        let we_added = match receipt {
+            Some(Receipt { before, after }) => {
+                value_in(before.as_deref())?.is_none() && value_in(Some(after))?.as_ref() == Some(&found)
+            }
+            None => false,
+        };
+        Ok((we_added || self.is_ours(&found)).then(|| {
+            document.remove(keys);
+            format!("- {}", keys.join("."))
+        }))
     }
 
     /// The changes that take tidegate out again. Our scripts stay, since a running host still calls them.
     pub fn undo(&self) -> Result<Plan, SetupError> {
-        let (route, mut receipts, mut plan) = (self.route(), self.receipts(), Plan::default());
-        let kept = receipts.files.len();
-        // A project without a .env of its own uses the user's, whose setting may be the user's route.
-        let user = Setup { scope: Scope::User, ..*self };
-        let shares_env = self.scope == Scope::Project
-            && self.host == Host::Gemini
-            && user.setting(&["hooks", "AfterTool"]).is_some();
-        let is_users = |file: &&Settings| {
-            shares_env
-                && file.format == Format::Dotenv
-                && user.route().settings.iter().any(|own| own.path == file.path)
-        };
-        for file in route.settings.iter().filter(|file| !is_users(file)) {
-            let (text, summary) =
-                self.without_us(file, read(&file.path)?, receipts.files.remove(&file.path).as_ref())?;
+        let (route, mut plan) = (self.route(), Plan::default());
+        let mut receipts = Receipts::read(&self.script(RECEIPTS));
+        for file in route.settings {
+            let receipt = receipts.files.remove(&file.path);
+            let (text, summary) = self.without_us(&file, read(&file.path)?, receipt.as_ref())?;
             if !summary.is_empty() {
-                plan.changes.push(Change { path: file.path.clone(), text, mode: 0o600, summary });
+                plan.changes.push(Change { path: file.path, text, mode: 0o600, summary });
             }
         }
-        if let Some((path, _)) = route.plugin
+        if let Some(Script { path, .. }) = route.plugin
             && read(&path)?.is_some_and(|text| text.contains(SIGNATURE))
         {
             plan.changes.push(Change { path, text: None, mode: 0, summary: vec!["- removed".to_owned()] });
         }
-        if receipts.files.len() < kept {
-            plan.changes.push(self.keep(&receipts, "- the copy of the settings")?);
-        }
+        plan.changes.extend(receipts.change(self.script(RECEIPTS))?);
         Ok(plan)
     }
 
@@ -225,31 +241,22 @@ impl<'a> Setup<'a> {
     /// is the text from before.
     fn without_us(
         &self,
-        file: &Settings,
+        file: &SettingsFile,
         current: Option<String>,
         receipt: Option<&Receipt>,
     ) -> Result<(Option<String>, Vec<String>), SetupError> {
-        let (mut document, mut summary) = (parse(file, current.as_deref())?, Vec::new());
-        let before = receipt.map(|receipt| parse(file, receipt.before.as_deref())).transpose()?;
-        for wish in &file.wishes {
-            match wish {
-                Wish::Claim(keys, ours) | Wish::Prefer(keys, ours) => {
-                    let we_added = before.as_ref().is_some_and(|before| before.get(keys).is_none());
-                    if document
-                        .get(keys)
-                        .is_some_and(|found| self.is_ours(&found) || (we_added && found == *ours))
-                    {
-                        document.remove(keys);
-                        summary.push(format!("- {}", keys.join(".")));
-                    }
-                }
-                Wish::Hook(event, entry) if has_hook(&document, event, entry) => {
-                    document.pull(&["hooks", event], entry);
-                    summary.push(format!("- hooks.{event}: our entry"));
-                }
-                Wish::Hook(..) => (),
+        let (mut document, mut summary) = (parse(&file.path, current.as_deref())?, Vec::new());
+        for edit in &file.edits {
+            if let Edit::Require(keys, _)
+            | Edit::Default(keys, _)
+            | Edit::Leave(keys)
+            | Edit::Withdraw(keys) = edit
+            {
+                summary.extend(self.withdraw(file, keys, &mut document, receipt)?);
             }
         }
+        let events = document.remove_hook(&self.hook_command());
+        summary.extend(events.iter().map(|event| format!("- hooks.{event}: our entry")));
         let text = match receipt {
             Some(receipt) if current.as_ref() == Some(&receipt.after) => receipt.before.clone(),
             _ if summary.is_empty() => current,
@@ -258,78 +265,19 @@ impl<'a> Setup<'a> {
         Ok((text, summary))
     }
 
-    /// Without them, our settings can still be taken out one by one.
-    fn receipts(&self) -> Receipts {
-        let text = read(&self.script("receipts.json")).ok().flatten().unwrap_or_default();
-        let stored =
-            serde_json::from_str(&text).ok().filter(|stored: &Receipts| stored.version == RECEIPTS_VERSION);
-        stored.unwrap_or(Receipts { version: RECEIPTS_VERSION, files: BTreeMap::new() })
-    }
-
-    fn keep(&self, receipts: &Receipts, summary: &str) -> Result<Change, SetupError> {
-        let path = self.script("receipts.json");
-        let text = serde_json::to_string(receipts).map_err(|error| SetupError::file(&path, error))?;
-        let text = (!receipts.files.is_empty()).then_some(text);
-        Ok(Change { path, text, mode: 0o600, summary: vec![summary.to_owned()] })
-    }
-
-    /// This setup as the host's settings have it, if they name our shell or our hook.
-    pub(crate) fn installed(self) -> Result<Option<Self>, SetupError> {
-        let mut found = None;
-        for file in self.route().settings {
-            let document = parse(&file, read(&file.path)?.as_deref())?;
-            for wish in &file.wishes {
-                match wish {
-                    Wish::Claim(keys, ours) => {
-                        let value = document.get(keys).filter(|value| self.is_ours(value));
-                        found = value.map(|value| self.bound_shell(value != *ours)).or(found);
-                    }
-                    Wish::Hook(event, entry) if has_hook(&document, event, entry) => {
-                        found = found.or(Some(self))
-                    }
-                    _ => (),
-                }
-            }
+    /// Whether the host's settings name a script of ours, or its folder holds our plugin.
+    pub(crate) fn is_installed(&self) -> Result<bool, SetupError> {
+        let route = self.route();
+        let plugin = route.plugin.map(|plugin| read(&plugin.path)).transpose()?.flatten();
+        let mut found = plugin.is_some_and(|text| text.contains(SIGNATURE));
+        for file in route.settings {
+            found |= !self.without_us(&file, read(&file.path)?, None)?.1.is_empty();
         }
         Ok(found)
     }
 
-    /// Codex's record that the user has trusted our hook. It is only read: trusting is the user's step.
-    pub(crate) fn codex_trust(&self) -> Option<Value> {
-        let file = self.route().settings.pop()?;
-        let Some(Wish::Hook(event, entry)) = file.wishes.last() else { return None };
-        let list = parse(&file, read(&file.path).ok()?.as_deref()).ok()?.get(&["hooks", event])?;
-        let at = list.as_array()?.iter().position(|other| other == entry)?;
-        let key = format!("{}:post_tool_use:{at}:0", file.path.display());
-        Setup { scope: Scope::User, ..*self }.setting(&["hooks", "state", &key, "trusted_hash"])
+    /// The place of our hook in a settings file: its group's among those of the event, and its own in the group.
+    pub(crate) fn find_hook(&self, path: &Path, event: &str) -> Option<(usize, usize)> {
+        parse(path, read(path).ok()?.as_deref()).ok()?.find_hook(event, &self.hook_command())
     }
-
-    /// A value in one of the settings files that we edit.
-    pub(crate) fn setting(&self, keys: &[&str]) -> Option<Value> {
-        let files = self.route().settings.into_iter().filter(|file| file.format != Format::Dotenv);
-        files
-            .filter_map(|file| parse(&file, read(&file.path).ok()?.as_deref()).ok())
-            .find_map(|document| document.get(keys))
-    }
-}
-
-/// Makes the wishes that are not yet met, and lists them.
-fn grant(file: &Settings, document: &mut Document) -> Result<Vec<String>, String> {
-    let mut summary = Vec::new();
-    for wish in &file.wishes {
-        match wish {
-            Wish::Claim(keys, value) if document.get(keys).as_ref() == Some(value) => (),
-            Wish::Prefer(keys, _) if document.get(keys).is_some() => (),
-            Wish::Claim(keys, value) | Wish::Prefer(keys, value) => {
-                document.set(keys, value)?;
-                summary.push(format!("+ {} = {value}", keys.join(".")));
-            }
-            Wish::Hook(event, entry) if has_hook(document, event, entry) => (),
-            Wish::Hook(event, entry) => {
-                document.push(&["hooks", event], entry)?;
-                summary.push(format!("+ hooks.{event}: {}", entry["hooks"][0]["command"]));
-            }
-        }
-    }
-    Ok(summary)
 }

@@ -1,4 +1,4 @@
-//! Where each host keeps its settings, and where we keep ours.
+//! The user's folders, and the programs that our scripts name.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use super::SetupError;
-use crate::Host;
-use crate::host::variable;
+use crate::hosts::variable;
 
 /// The folders and programs that a [`Setup`](super::Setup) works with.
 #[derive(Clone, Debug)]
@@ -22,7 +21,7 @@ pub struct Places {
     pub(crate) from_environment: bool,
 }
 
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders
         .into_iter()
@@ -68,26 +67,16 @@ impl Places {
         variable(name).filter(|_| self.from_environment)
     }
 
-    /// The folder of a host's settings for this user.
-    pub(crate) fn settings_of(&self, host: Host) -> PathBuf {
-        let (name, usual, inside) = match host {
-            Host::Claude => ("CLAUDE_CONFIG_DIR", ".claude", None),
-            Host::Codex => ("CODEX_HOME", ".codex", None),
-            Host::Opencode => ("XDG_CONFIG_HOME", ".config", Some("opencode")),
-            Host::Gemini => ("GEMINI_CLI_HOME", "", Some(".gemini")),
-            Host::Pi => ("PI_CODING_AGENT_DIR", ".pi/agent", None),
-        };
-        let mut folder = self.variable(name).map_or_else(|| self.home.join(usual), PathBuf::from);
-        folder.extend(inside);
-        folder
+    /// The folder that a host's variable names, or else the usual one under the home folder.
+    pub(crate) fn folder(&self, variable: &str, usual: &str) -> PathBuf {
+        self.variable(variable).map_or_else(|| self.home.join(usual), PathBuf::from)
     }
 
-    /// The one `.env` file that Gemini CLI loads when it is started in `folder`.
-    pub(crate) fn gemini_env(&self, folder: &Path) -> Option<PathBuf> {
-        let settings = self.settings_of(Host::Gemini);
-        let folders = folder.ancestors().chain(settings.parent());
+    /// The project and the folders above it, outermost first, without the home folder and those above that.
+    pub(crate) fn project_folders(&self) -> Vec<&Path> {
+        let mut folders: Vec<_> =
+            self.project.ancestors().take_while(|folder| *folder != self.home).collect();
+        folders.reverse();
         folders
-            .flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")])
-            .find(|path| path.exists())
     }
 }

@@ -46,9 +46,8 @@ impl Plan {
 
 impl Change {
     fn apply(&self) -> io::Result<()> {
-        let Some(text) = &self.text else { return fs::remove_file(&self.path) };
-        // A link into someone's dotfiles stays a link.
-        let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let path = link_target(&self.path);
+        let Some(text) = &self.text else { return fs::remove_file(path) };
         let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
         fs::create_dir_all(folder)?;
         let mut new = tempfile::NamedTempFile::new_in(folder)?;
@@ -59,6 +58,14 @@ impl Change {
         new.as_file().sync_all()?;
         Ok(new.persist(path).map(drop)?)
     }
+}
+
+/// Where a path leads, even if nothing is there yet. A link into someone's dotfiles must stay a link.
+fn link_target(path: &Path) -> PathBuf {
+    /// As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS).last().unwrap_or_default()
 }
 
 impl fmt::Display for Plan {

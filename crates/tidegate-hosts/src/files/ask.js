@@ -1,9 +1,6 @@
 // Written by `tidegate init`. It reports turns and results to tidegate, and shows what comes back.
 import { spawn } from "node:child_process";
 
-// An agent that another's command started has tool calls of its own.
-delete process.env.TIDEGATE_SHIM;
-
 // Whatever goes wrong, the answer is empty and the host goes on as without tidegate.
 function ask(hook_event_name, session_id, fields) {
   return new Promise((resolve) => {
@@ -20,22 +17,18 @@ function ask(hook_event_name, session_id, fields) {
     .catch(() => ({}));
 }
 
-// The text to show for a result. `page` splits a file's lines from the host's words around them.
-async function admit(session, tool_name, text, page) {
-  const [before, after] = [page?.before ?? "", page?.after ?? ""];
-  const tool_response = (page?.lines ?? text).toWellFormed();
-  const fields = { tool_name, tool_response, first_line: page?.first, frame: before + after };
-  const { text: kept, notice, warning } = await ask("PostToolUse", session, fields);
-  const result = kept == null ? text : before + kept + after;
-  return [notice, result, warning].filter((part) => part != null).join("\n");
+// Asks about a finished result. The answer may hold a `text` to show in its place, and a `warning` to add.
+function admit(session, tool_name, text, fields) {
+  return ask("PostToolUse", session, { tool_name, tool_response: text.toWellFormed(), ...fields });
 }
 
-// The same for content blocks. Those that are no text stay.
-async function admitBlocks(session, tool, blocks, pageOf) {
-  const isText = (block) => block.type === "text";
-  const text = blocks.filter(isText).map((block) => block.text).join("\n");
-  const shown = await admit(session, tool, text, pageOf?.(text));
-  return shown === text ? blocks : [{ type: "text", text: shown }, ...blocks.filter((block) => !isText(block))];
+// The same for content blocks, which it gives back. Images and the like stay.
+async function admitBlocks(session, tool, blocks, fields) {
+  const textOf = (block) => (block.type === "resource" ? block.resource?.text : block.type === "text" ? block.text : null);
+  const texts = blocks.map(textOf).filter((text) => text != null);
+  const { text, warning } = await admit(session, tool, texts.join("\n"), fields);
+  const kept = text == null ? blocks : [{ type: "text", text }, ...blocks.filter((block) => textOf(block) == null)];
+  return warning == null ? kept : [...kept, { type: "text", text: warning }];
 }
 
 // With both a user's and a project's copy of this file, only the first acts.
