@@ -33,6 +33,7 @@ mod recorder;
 mod redact;
 mod run;
 mod settings;
+mod sizing;
 mod store;
 #[cfg(feature = "tools")]
 pub mod tools;

@@ -8,21 +8,49 @@ use crate::inputs;
 pub fn recall(bench: &Bench) {
     let (input, gate) =
         (bench.folder().join("input"), Gate::default().with_store(Store::at(bench.folder().join("store"))));
+    let measure = |size: &str, peers: &[&str], selectors: &[&str]| {
+        let id = gate.cap_reader(std::fs::File::open(&input).unwrap()).unwrap().id().unwrap().to_owned();
+        for peer in peers {
+            let [time] = medians(3, || (), |_| succeed(&mut bench.shell(peer)));
+            figure(&format!("{size}: {peer}"), ms(time), "ms");
+        }
+        for selector in selectors {
+            let text = format!("$TIDEGATE recall {id} {selector}");
+            let [time] = medians(5, || (), |_| succeed(&mut bench.shell(&text)));
+            goal(
+                &format!("{size}: recall {selector}: {:.1} ms; memory", ms(time)),
+                bench.peak_mb(&text),
+                32.0,
+                "MB",
+            );
+        }
+    };
     inputs::write(&input, 200_000_000, "", inputs::plain);
-    let id = gate.cap_reader(std::fs::File::open(&input).unwrap()).unwrap().id().unwrap().to_owned();
-    let [floor] = medians(3, || (), |_| succeed(&mut bench.shell("rg -n case_3000000 input")));
-    figure("200 MB: rg, for a rare word", ms(floor), "ms");
-    for selector in
-        ["--grep case_3000000", "--grep ok", "--lines 1:20", "--lines 3000000:", "--tail 20", "--raw"]
-    {
-        let text = format!("$TIDEGATE recall {id} {selector}");
-        let [time] = medians(3, || (), |_| succeed(&mut bench.shell(&text)));
-        goal(
-            &format!("200 MB: recall {selector}: {:.1} ms; memory", ms(time)),
-            bench.peak_mb(&text),
-            32.0,
-            "MB",
-        );
+    let selectors = [
+        "--grep case_3000000",
+        "--grep case_3000000 -B 5 -A 20",
+        "--grep ok",
+        "--head 20 -n",
+        "--lines 3000000:",
+        "--tail 20",
+        "--raw",
+    ];
+    measure(
+        "200 MB",
+        &["rg -n case_3000000 input", "rg -n -B 5 -A 20 case_3000000 input", "rg -c ok input"],
+        &selectors,
+    );
+
+    for (size, count) in [("200 KB", 2_000), ("100 MB", 1_000_000)] {
+        let log: String =
+            (0..count).map(|n| format!("test suite::module_{}::case_{n} ... ok\n", n % 97)).collect();
+        let rows: Vec<_> =
+            (0..count).map(|n| format!(r#"{{"id":{n},"name":"case_{n}","status":"passed"}}"#)).collect();
+        std::fs::write(&input, format!(r#"{{"log":{log:?},"rows":[{}]}}"#, rows.join(","))).unwrap();
+        let peers = ["jq -r .log input | rg -n case_1999", "jq -c '.rows[]' input | rg -n case_1999"];
+        let selectors = ["log --grep case_1999", "log --tail 20", "log --head 20", "rows --grep case_1999"];
+        let selectors = selectors.map(|selector| format!("--pointer /{selector}"));
+        measure(&format!("{size} of JSON"), &peers, &selectors.each_ref().map(String::as_str));
     }
 }
 

@@ -92,8 +92,8 @@ pub fn of(limit: &str, subcommand: &str) -> Probe {
         "max_jobs" => shows("1", job(json!({"cmd": "true"}), "exec"), "(max_jobs)"),
 
         "max_outline_tokens" => shows("100", outline("few.py"), "to unfold a row"),
-        "max_outline_bytes" => hides("100", outline("few.py"), "def f89"),
-        "parse_time" => hides("0", outline("big.py"), "def f0"),
+        "max_outline_bytes" => shows("100", outline("few.py"), "indented blocks"),
+        "parse_time" => shows("0", outline("big.py"), "indented blocks"),
         "match_window" => hides("16", wide_search(), "xxxxxxxxxxxxxxxxxxxx"),
         "max_line_bytes" => shows("1KiB", wide_search(), "(max_line_bytes)"),
         "max_files" if subcommand == "search" => {

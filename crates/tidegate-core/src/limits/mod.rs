@@ -178,9 +178,9 @@ limits! {
     max_jobs in EXEC: usize = 64, at least 1;
     /// Tokens in the outline of a file; a longer one is folded.
     max_outline_tokens in READ: Tokens = Tokens(2_000), at least Limits::MIN_OUTPUT_TOKENS;
-    /// A larger file is paged, not outlined.
+    /// A larger file is outlined by its indentation, not parsed.
     max_outline_bytes in READ: Bytes = Bytes(4 * MIB);
-    /// A file that takes longer to parse is paged, not outlined.
+    /// A file that takes longer to parse is outlined by its indentation.
     parse_time in READ: Duration = Duration::from_secs(5);
     /// What `search` shows of a long line, around its first match.
     match_window in SEARCH: Bytes = Bytes(300), at least Bytes(16);

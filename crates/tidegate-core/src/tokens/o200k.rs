@@ -13,6 +13,9 @@ static TABLE: &[u8; 4 * SLOTS] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k
 /// Merging here takes 20 bytes of memory for each byte of a piece. A longer piece that could still fit a
 /// result is all repeats, for which the library reads little of its tables.
 const LONGEST_PIECE: usize = 128 << 10;
+/// The counts of pieces this long are remembered within a text. They are slow to merge, and mostly padding or rules
+/// that come again in every line.
+const REMEMBERED_PIECE: usize = 24;
 const NO_RANK: u32 = u32::MAX;
 
 fn rank(bytes: &[u8]) -> u32 {
@@ -84,9 +87,13 @@ impl Merger {
 }
 
 pub(super) fn count(text: &str) -> u64 {
-    let mut merger = Merger::default();
-    let tokens = |piece: &str| match piece.len() {
+    let (mut merger, mut known) = (Merger::default(), foldhash::HashMap::default());
+    let tokens = |piece| match str::len(piece) {
         LONGEST_PIECE.. => magi_tokenizer::count_ordinary(piece),
+        REMEMBERED_PIECE.. => *known.entry(piece).or_insert_with(|| match rank(piece.as_bytes()) {
+            NO_RANK => merger.count(piece.as_bytes()),
+            _ => 1,
+        }),
         len if len == 1 || rank(piece.as_bytes()) != NO_RANK => 1,
         _ => merger.count(piece.as_bytes()),
     };

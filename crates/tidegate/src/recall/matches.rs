@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Call, Request, Span};
 use crate::pattern::Around;
 use crate::store::Window;
-use crate::{Body, Draw, Grouped, Notice, Page, Room};
+use crate::{Body, Draw, Grouped, Notice, Page, Room, sizing};
 
 /// A match with its context. A page ends between two of these.
 struct Hit {
@@ -115,7 +115,8 @@ impl Matches {
             let next = self.rows[rows.end - 1].line + 1;
             Page::part(notice("the first has less context than asked", next), self.text_of(rows).to_owned())
         };
-        match room.most(self.around.before.max(self.around.after), |reach| within(reach).to_string()) {
+        match sizing::most(room, self.around.before.max(self.around.after), |reach| within(reach).to_string())
+        {
             0 => {
                 let notice = notice("the first is cut", self.rows[found].line);
                 let start = room.less(&notice.line()).clip(self.text_of(found..self.rows_of(1))).to_owned();
@@ -137,7 +138,7 @@ impl Draw for Matches {
         if room.fits(&all.to_string()) {
             return all;
         }
-        match room.most(self.hits.len() - 1, |hits| self.page(hits).to_string()) {
+        match sizing::most(room, self.hits.len() - 1, |hits| self.page(hits).to_string()) {
             0 => self.first_cut(room),
             hits => self.page(hits),
         }

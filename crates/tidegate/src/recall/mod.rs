@@ -92,8 +92,8 @@ struct Request<'a> {
     output: Output,
     value: Option<JsonValue>,
     span: Span,
-    /// The lines of the text. 0 where a value is searched whole, as counting them would double that work.
-    lines: u64,
+    /// The lines of the text. Counting those of a value takes a pass, so that is spared where it can be.
+    lines: Option<u64>,
     /// More text than this cannot fit one answer.
     most: usize,
 }
@@ -111,18 +111,19 @@ impl<'a> Request<'a> {
         value: Option<JsonValue>,
         selector: &Selector,
     ) -> Result<Self, RecallError> {
-        let (lines, bytes) = match &value {
-            Some(_) if selector.grep.is_some() && !selector.has_range() => (0, 0),
-            Some(value) => value.size(&output)?,
-            None => output.size()?,
+        let size = match &value {
+            Some(_) if selector.head.is_some() || (selector.grep.is_some() && !selector.has_range()) => None,
+            Some(value) => Some(value.size(&output)?),
+            None => Some(output.size()?),
         };
+        let (lines, bytes) = size.unwrap_or_default();
         let span = selector.span(lines, bytes).map_err(|error| match output.stored.state {
             SaveState::Growing if value.is_none() => {
                 RecallError::Selector(format!("{error} so far; its command is still running"))
             }
             _ => error,
         })?;
-        Ok(Self { gate, output, value, span, lines, most: most_bytes(gate) })
+        Ok(Self { gate, output, value, span, lines: size.map(|_| lines), most: most_bytes(gate) })
     }
 
     /// Goes through the saved parts of the span.
@@ -154,7 +155,7 @@ impl<'a> Request<'a> {
         if stored.state == SaveState::Whole || self.value.is_some() {
             return Ok(None);
         }
-        let gap = stored.gap();
+        let (gap, lines) = (stored.gap(), self.lines.unwrap_or_default());
         let (mut end, mut line, mut gap_lines) = (0, 1, None);
         self.output.windows(true, |window| {
             if window.offset != end {
@@ -164,7 +165,7 @@ impl<'a> Request<'a> {
                 (window.offset + window.bytes.len() as u64, window.line + count_newlines(window.bytes));
             ControlFlow::Continue(())
         })?;
-        let (first, last) = gap_lines.unwrap_or((line, self.lines.max(line)));
+        let (first, last) = gap_lines.unwrap_or((line, lines.max(line)));
         let (meets_gap, meets_end) = match &self.span {
             Span::Lines(lines) => (*lines.start() <= last && *lines.end() >= first, *lines.end() >= line),
             Span::Bytes(bytes) => (bytes.start < gap.end && bytes.end > gap.start, bytes.end > end),
@@ -176,7 +177,7 @@ impl<'a> Request<'a> {
                 gap.start, gap.end
             ));
         }
-        let lines = Grouped(self.lines).of("line");
+        let lines = Grouped(lines).of("line");
         match stored.state {
             SaveState::Growing if meets_end => caveats.push(format!("still running; {lines} so far")),
             SaveState::Interrupted if meets_end => {

@@ -2,7 +2,7 @@
 
 use super::{Call, RecallError, Request, Selector};
 use crate::store::Window;
-use crate::{Draw, Grouped, Notice, Page, Room, clean, safe_cut};
+use crate::{Draw, Grouped, Notice, Page, Room, clean, safe_cut, sizing};
 
 /// Pages are sized in steps of this many bytes, which saves most of the token counts.
 const STEP: usize = 16;
@@ -18,7 +18,7 @@ pub(super) struct Pager {
     end: u64,
     from_end: bool,
     span: super::Span,
-    lines: u64,
+    lines: Option<u64>,
     numbered: bool,
     call: Call,
 }
@@ -85,13 +85,14 @@ impl Pager {
         } else {
             ("before it", ("bytes", format!("{}:{}", self.first.offset, start.offset)))
         };
-        let lines = Grouped(self.lines);
+        let of = self.lines.map(|lines| format!(" of {}", Grouped(lines))).unwrap_or_default();
         let notice = Notice::new().way_on(format!("{word}: {}", self.call.with(selector, range)));
         let notice = match start.starts_line && next.starts_line {
             _ if terse => notice,
-            true => notice.fact(format!("lines {}-{} of {lines}", start.line, next.line - 1)),
-            false => notice
-                .fact(format!("bytes {}:{}, from line {} of {lines}", start.offset, next.offset, start.line)),
+            true => notice.fact(format!("lines {}-{}{of}", start.line, next.line - 1)),
+            false => {
+                notice.fact(format!("bytes {}:{}, from line {}{of}", start.offset, next.offset, start.line))
+            }
         };
         Page::part(notice, self.text(shown, start.line))
     }
@@ -121,7 +122,8 @@ impl Draw for Pager {
             }
         }
         let terse = !room.scaled(0.6).fits(&self.sized(1, false).to_string());
-        let steps = room.most(self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse).to_string());
+        let steps =
+            sizing::most(room, self.raw.len().div_ceil(STEP), |steps| self.sized(steps, terse).to_string());
         self.sized(steps.max(1), terse)
     }
 }

@@ -1,7 +1,7 @@
 //! One value of a saved JSON document: as JSON, or as lines that the other selectors apply to.
 
 use std::borrow::Cow;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
 use super::{Output, RecallError};
 use crate::store::{SaveState, WINDOW, Window};
@@ -71,29 +71,28 @@ impl JsonValue {
         }
     }
 
-    /// Gives the value's JSON to `visit`. Returns where it stands in the output, unless cleaning has moved it.
-    fn json(&self, output: &Output, mut visit: impl FnMut(&str)) -> Result<Option<Range<u64>>, RecallError> {
-        let mut unchanged = true;
-        let finder = follow(output, &self.pointer, |finder, text| {
-            unchanged &= matches!(text, Cow::Borrowed(_));
-            visit(finder.feed(&text));
-            ControlFlow::Continue(())
-        })?;
-        Ok(Some(finder.finish().map_err(|error| refused(output, error))?).filter(|_| unchanged))
-    }
-
     /// The value's JSON and a line break, if that has at most `most` bytes.
     pub fn literal(&self, output: &Output, most: usize) -> Result<Option<String>, RecallError> {
         let mut json = String::new();
-        self.json(output, |piece| json.push_str(if json.len() < most { piece } else { "" }))?;
-        Ok((json.len() < most).then(|| json + "\n"))
+        let finder = follow(output, &self.pointer, |finder, text| {
+            json.push_str(finder.feed(&text));
+            if json.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok((json.len() < most && finder.finish().is_ok()).then(|| json + "\n"))
     }
 
     /// The value as JSON, shrunk by its structure where it does not fit.
     pub fn shrunk(&self, gate: &Gate, output: &Output) -> Result<impl Draw + 'static, RecallError> {
         let mut capture = Capture::new(gate.limits());
-        let place = self.json(output, |piece| capture.push(piece.as_bytes()))?;
-        let bytes = place.map_or("A:B".to_owned(), |place| format!("{}:{}", place.start, place.end));
+        let mut unchanged = true;
+        let finder = follow(output, &self.pointer, |finder, text| {
+            unchanged &= matches!(text, Cow::Borrowed(_));
+            capture.push(finder.feed(&text).as_bytes());
+            ControlFlow::Continue(())
+        })?;
+        let place = finder.finish().map_err(|error| refused(output, error))?;
+        // Offsets in the text are offsets in the output only if cleaning changed nothing.
+        let bytes = if unchanged { format!("{}:{}", place.start, place.end) } else { "A:B".to_owned() };
         let deeper = format!("{}/KEY", self.cited().trim_end_matches('/'));
         let part = capture.finish(None).offering(vec![("pointer", deeper), ("bytes", bytes)]);
         let (saved, by) = (Saved::Whole(output.id.clone()), gate.recalls_by().clone());

@@ -1,6 +1,6 @@
 //! Sharing work among cores, with as many threads as the system grants.
 
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::{self, Builder};
 
 use crate::locking::lock;
@@ -29,4 +29,34 @@ pub(crate) fn granted(most: usize) -> usize {
         drop(closed);
         threads.into_iter().filter_map(|thread| thread.join().ok()).count()
     })
+}
+
+/// A semaphore: it lets only so many threads do a kind of work at once.
+pub(crate) struct Turns {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+/// The right to work, until it is dropped.
+pub(crate) struct Turn(&'static Turns);
+
+impl Turns {
+    pub const fn new(at_once: usize) -> Self {
+        Self { free: Mutex::new(at_once), freed: Condvar::new() }
+    }
+
+    pub fn take(&'static self) -> Turn {
+        *self
+            .freed
+            .wait_while(lock(&self.free), |free| *free == 0)
+            .unwrap_or_else(PoisonError::into_inner) -= 1;
+        Turn(self)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        *lock(&self.0.free) += 1;
+        self.0.freed.notify_one();
+    }
 }

@@ -114,12 +114,6 @@ fn the_file_tools_keep_the_limits_that_they_state() {
     project.file("big.rs", crate::outlines::large_source());
     assert!((300..=400).contains(&tokens(&project.ok("read", json!({"path": "big.rs"})))));
 
-    let project = promising(&[("max_outline_bytes", "9")], "read", "Files over 9 bytes have no outline");
-    project.file("a.rs", "fn a() {}");
-    project.ok("read", json!({"path": "a.rs", "outline": true}));
-    project.file("a.rs", "fn ab() {}");
-    project.error("read", json!({"path": "a.rs", "outline": true}));
-
     let project = promising(&[("match_window", "20")], "search", "20 bytes around the match");
     project.file("a", format!("{0}12{0}", "x".repeat(99)));
     assert!(project.ok("search", json!({"pattern": "12"})).contains("]xxxxxxxxx12xxxxxxxxx["));

@@ -6,6 +6,7 @@ mod commands;
 mod damage;
 mod definitions;
 mod finding;
+mod indentation;
 mod outlines;
 mod reading;
 mod searching;

@@ -5,7 +5,7 @@ use crate::{Project, saved_forms, tokens};
 
 const LANGUAGES: [&str; 10] = ["rs", "py", "js", "ts", "tsx", "go", "java", "c", "cpp", "md"];
 
-fn sample(extension: &str) -> String {
+pub fn sample(extension: &str) -> String {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/sources");
     std::fs::read_to_string(format!("{folder}/sample.{extension}.txt")).unwrap()
 }
@@ -23,7 +23,7 @@ pub fn large_source() -> String {
 }
 
 /// The symbols that an outline's rows name or count.
-fn accounted(outline: &str) -> usize {
+pub fn accounted(outline: &str) -> usize {
     let row = regex::Regex::new(r"(?m)^ *\d+-\d+ .*?(?: \(([\d,]+) (in all|inside)\))?$").unwrap();
     let count = |row: regex::Captures| match row.get(1) {
         Some(count) => {
@@ -121,13 +121,19 @@ fn a_folded_outline_counts_all_and_unfolds_by_range() {
 #[test]
 fn text_that_looks_like_code_in_a_long_string_defines_nothing() {
     let project = Project::new();
-    let fakes = "def fake():\n    pass\n\n".repeat(8000);
-    let real = |name: &str| (0..3000).map(|n| format!("def {name}{n}():\n    pass\n\n")).collect::<String>();
-    project.file("a.py", format!("{}TEXT = '''\n{fakes}'''\n\n{}", real("before"), real("after")));
-    assert_eq!(accounted(&project.ok("read", json!({"path": "a.py"}))), 6001);
-    assert!(project.error("read", json!({"path": "a.py", "symbol": "fake"})).contains("no definition"));
-    let last = project.ok("read", json!({"path": "a.py", "symbol": "after2999"}));
-    assert!(last.starts_with("42001\tdef after2999():\n"), "{last}");
+
+    // A string that spans many pieces makes them too large to parse.
+    for (count, found) in [(800, "1,601 definitions"), (3000, "6,001 indented blocks")] {
+        let fakes = "def fake():\n    pass\n\n".repeat(count);
+        let real =
+            |name: &str| (0..count).map(|n| format!("def {name}{n}():\n    pass\n\n")).collect::<String>();
+        project.file("a.py", format!("{}TEXT = '''\n{fakes}'''\n\n{}", real("before"), real("after")));
+        let overview = project.ok("read", json!({"path": "a.py"}));
+        assert!(overview.contains(found) && accounted(&overview) == 2 * count + 1, "{overview}");
+        assert!(project.error("read", json!({"path": "a.py", "symbol": "fake"})).contains("no definition"));
+        let last = project.ok("read", json!({"path": "a.py", "symbol": "after299"}));
+        assert!(last.starts_with(&format!("{}\tdef after299():\n", 6 * count + 901)), "{last}");
+    }
 }
 
 #[test]
@@ -137,19 +143,37 @@ fn broken_and_deeply_nested_code_still_answers() {
     assert!(project.ok("read", json!({"path": "a.rs", "symbol": "good"})).starts_with("1\tfn good() {}\n"));
     project.file("deep.rs", format!("{}{}", "mod a {\n".repeat(5000), "}\n".repeat(5000)));
     assert!(project.ok("read", json!({"path": "deep.rs", "outline": true})).contains("1-10000 mod a"));
-    project.file("deeper.rs", format!("{}{}", "mod a {\n".repeat(20_001), "}\n".repeat(20_001)));
-    assert!(project.error("read", json!({"path": "deeper.rs", "outline": true})).contains("no outline"));
 }
 
 #[test]
-fn a_file_too_large_or_slow_to_parse_pages() {
-    for (limit, value) in [("max_outline_bytes", "500KB"), ("parse_time", "0")] {
-        let project = Project::with(&[(limit, value)]);
-        project.file("big.rs", large_source());
-        assert!(project.ok("read", json!({"path": "big.rs"})).contains("| lines 1-"));
-        assert!(project.error("read", json!({"path": "big.rs", "symbol": "handle_1"})).contains(limit));
+fn a_file_that_is_too_large_slow_or_dense_to_parse_is_outlined_by_indentation() {
+    let in_one_piece = format!("mod all {{\n {}}}\n", large_source().replace('\n', "\n "));
+    for (limits, source, count) in [
+        (&[("max_outline_bytes", "500KB")][..], large_source(), "1,450 indented blocks"),
+        (&[("parse_time", "0")], large_source(), "1,450 indented blocks"),
+        (&[("parse_time", "1h")], large_source(), "1,450 definitions"),
+        (&[("parse_time", "1h")], in_one_piece, "1,451 indented blocks"),
+        (
+            &[("parse_time", "1h")],
+            large_source() + "const A: bool = " + &"!".repeat(99_000),
+            "1,450 indented blocks",
+        ),
+    ] {
+        let project = Project::with(limits);
+        project.file("big.rs", source);
+        assert!(project.ok("read", json!({"path": "big.rs"})).contains(count), "{limits:?} {count}");
+        let found = project.ok("read", json!({"path": "big.rs", "symbol": "handle_1234"}));
+        assert!(found.lines().count() == 14 && found.contains("/// Handles case 1234.\n"), "{found}");
     }
-    let project = Project::with(&[("parse_time", "1h")]);
-    project.file("dense.c", "a;".repeat(500_000));
-    assert!(project.error("read", json!({"path": "dense.c", "outline": true})).contains("too much memory"));
+}
+
+#[test]
+fn markdown_has_no_heading_in_code_html_or_front_matter() {
+    let project = Project::new();
+    let text = "---\ntitle: a\n---\n# [1.0] `x` [link](to)\n\n- item\n  ```sh\n  # comment\n  ```\n---\n\n    # code\n\n\
+                <!--\n# hidden\n-->\nTwo\nlines\n---\n#hashtag\n";
+    project.file("a.md", text);
+    let outline = project.ok("read", json!({"path": "a.md", "outline": true}));
+    assert_eq!(outline, "[2 definitions in lines 1-20 of 20]\n4-20 # [1.0] x link\n 17-20 ## Two lines\n");
+    assert!(project.ok("read", json!({"path": "a.md", "symbol": "1.0 x link"})).starts_with("4\t"));
 }

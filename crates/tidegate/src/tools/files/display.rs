@@ -10,8 +10,12 @@ pub(crate) const PICTURES: [&str; 4] = ["␀", "␛", "␍", "\u{fffd}"];
 
 /// `bytes` as text for one row, with nothing dropped.
 pub(crate) fn visible(bytes: &[u8]) -> Cow<'_, str> {
-    let text = String::from_utf8_lossy(bytes);
-    if !bytes.iter().any(|byte| matches!(byte, 0 | 0x1b | b'\r' | b'\n')) {
+    // Both checks are in the forms that go many bytes at a time.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    if !bytes
+        .iter()
+        .fold(false, |any, &byte| any | (byte == 0) | (byte == 0x1b) | (byte == b'\r') | (byte == b'\n'))
+    {
         return text;
     }
     text.replace('\0', "␀").replace('\x1b', "␛").replace('\r', "␍").replace('\n', "␊").into()

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use super::spread::{Drawing, Spread};
 use crate::gate::READ_SIZE;
 use crate::tools::Context;
-use crate::{Body, Bytes, Cut, Draw, Gate, Grouped, Notice, Page, Room, Saved, Stream, count_newlines};
+use crate::{
+    Body, Bytes, Cut, Draw, Gate, Grouped, Notice, Page, Room, Saved, Stream, count_newlines, sizing,
+};
 
 const ALL_CONTEXT: usize = usize::MAX;
 
@@ -90,10 +92,12 @@ impl Draw for Listing {
             Page::part(self.with_recall(notice, cut.as_ref()), self.body(part))
         };
         let around = self.spread.around;
-        let page = match room.most(most as usize, |rows| draw(rows, ALL_CONTEXT).to_string()) {
+        let page = match sizing::most(room, most as usize, |rows| draw(rows, ALL_CONTEXT).to_string()) {
             // Not even one match fits with all of its context.
             0 if !around.is_none() => {
-                match room.most(around.before.max(around.after), |lines| draw(1, lines - 1).to_string()) {
+                match sizing::most(room, around.before.max(around.after), |lines| {
+                    draw(1, lines - 1).to_string()
+                }) {
                     0 => draw(0, ALL_CONTEXT),
                     lines => draw(1, lines - 1),
                 }

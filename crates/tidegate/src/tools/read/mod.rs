@@ -6,8 +6,9 @@ mod passage;
 mod view;
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader, Read as _};
+use std::io::{BufRead, BufReader};
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,12 +20,14 @@ use crate::tools::files::{Filtered, Fingerprint, Kind, TextReader, secrets, with
 use crate::tools::{Context, Fact, Reply};
 use crate::{Grouped, Limits};
 use notebook::Notebook;
-use outline::{Found, Language, Source, Symbol};
+use outline::{Found, Outline, Outliner};
 use passage::{Passage, Wanted};
-use view::View;
+use view::{Overview, View};
 
 /// The most that is read of a file whose size is given as 0.
 const UNSIZED_BYTES: u64 = 64 << 20;
+/// What is asked for is compared with every definition. Names are cut at 200 bytes, and a path has a few.
+const LONGEST_SYMBOL: usize = 2000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,10 +48,9 @@ impl Builtin for Read {
 
     fn describe(limits: &Limits) -> String {
         format!(
-            "Read a file as numbered lines. A source or Markdown file that does not fit gives its outline, in at \
-             most {} tokens: then ask for a symbol or lines, which is far cheaper than paging. Files over {} have \
-             no outline.",
-            limits.max_outline_tokens, limits.max_outline_bytes
+            "Read a file as numbered lines. Source in any language, or Markdown, that does not fit gives its outline, \
+             in at most {} tokens: then ask for a symbol or lines, which is far cheaper than paging.",
+            limits.max_outline_tokens
         )
     }
 
@@ -68,7 +70,9 @@ impl Builtin for Read {
         let fingerprint = context.allow.write.then(|| Fingerprint::of(&file, &metadata));
         let (kind, mut notebook) = (Cell::new(Kind::Text), Notebook::default());
         // A file that grows must not keep us reading. One that claims no size, as in /proc, may still hold text.
-        let mut reader = TextReader::new(&file, if size == 0 { UNSIZED_BYTES } else { size }, |found| {
+        let (end, capacity) =
+            (if size == 0 { UNSIZED_BYTES } else { size }, size.clamp(8 << 10, 128 << 10) as usize);
+        let mut reader = TextReader::new(&file, end, |found| {
             kind.set(found);
             true
         });
@@ -77,7 +81,7 @@ impl Builtin for Read {
             text =
                 Box::new(Filtered::new(text, |piece: &[u8], out: &mut Vec<u8>| notebook.filter(piece, out)));
         }
-        let mut text = BufReader::with_capacity(size.clamp(8 << 10, 128 << 10) as usize, text);
+        let mut text = BufReader::with_capacity(capacity, text);
         text.fill_buf().map_err(failed)?;
         secrets::check(context, &place, kind.get())?;
         if range.is_none() {
@@ -87,50 +91,38 @@ impl Builtin for Read {
             context.history.read(&place, fingerprint.map_err(failed)?);
         }
 
-        let (symbol, outline) = (given(&self.symbol), self.outline == Some(true));
-        let plain = range.is_none() && wanted.skip == 0;
-        let language = match Language::of(&place.real) {
-            Some(_) if size > limits.max_outline_bytes.0 => {
-                Err(format!("is over {} (max_outline_bytes)", limits.max_outline_bytes))
-            }
-            language => language.ok_or_else(|| format!("is not {}", Language::NAMES)),
+        let (symbol, only_outline) = (given(&self.symbol), self.outline == Some(true));
+        if let Some(asked) = symbol.filter(|asked| asked.len() > LONGEST_SYMBOL) {
+            return Err(ToolError::new(format!("symbol {} is too long; give only its name", quoted(asked))));
+        }
+        let outliner = Outliner::new(&place.real, size, limits, context.cancel);
+        let reopen = || {
+            BufReader::with_capacity(
+                capacity,
+                without_keys(TextReader::new(&file, end, |_| true), context.gate),
+            )
         };
-        let no_outline =
-            |why: &str| ToolError::new(format!("{path} {why}, so it has no outline; use search or lines"));
-        let source = match language {
-            Ok(language) if plain || outline || symbol.is_some() => {
-                let mut bytes = Vec::with_capacity(size as usize);
-                text.read_to_end(&mut bytes).map_err(failed)?;
-                Some(Source::new(bytes, language, limits.parse_time, context.cancel))
-            }
-            Err(why) if outline || symbol.is_some() => return Err(no_outline(&why)),
-            _ => None,
+        let outline = |lines, name: Option<&str>| {
+            let found = outliner.outline(reopen, &outline::Wanted { lines, name: name.map(str::to_owned) });
+            if context.cancel.is_cancelled() { Err(ToolError::cancelled()) } else { found.map_err(failed) }
         };
-        if let Some(source) = source.as_ref().filter(|_| outline || symbol.is_some()) {
-            let symbols = source
-                .symbols()
-                .ok_or_else(|| no_outline("takes too much memory or time (parse_time) to parse"))?;
-            if let Some(asked) = symbol {
-                match &outline::named(symbols, asked, first..=last)[..] {
-                    [] => return Err(unknown(symbols, asked, &path)),
-                    [only] => wanted = Wanted { first: only.symbol.first, last: only.symbol.last, skip: 0 },
-                    several => {
-                        let (count, asked) = (Grouped(several.len() as u64).of("definition"), quoted(asked));
-                        let rows = candidates(several);
-                        return Ok(
-                            context.say(format!("{count} match {asked}; read one by its lines:\n{rows}"))
-                        );
-                    }
+        if let Some(asked) = symbol {
+            let outline = outline(first..=last, symbol)?;
+            match &outline::named(&outline.symbols, asked)[..] {
+                [] => return Err(unknown(&outline, asked, &path)),
+                [only] => wanted = Wanted { first: only.symbol.first, last: only.symbol.last, skip: 0 },
+                several => {
+                    let (count, asked) = (Grouped(several.len() as u64).of("definition"), quoted(asked));
+                    let (over, rows) = (if outline.overflowed { "Over " } else { "" }, candidates(several));
+                    return Ok(
+                        context.say(format!("{over}{count} match {asked}; read one by its lines:\n{rows}"))
+                    );
                 }
             }
         }
 
-        let most = limits.max_output_bytes.as_usize();
-        let passage = match &source {
-            Some(source) => Passage::take(&source.bytes[..], wanted, most, context.cancel),
-            None => Passage::take(&mut text, wanted, most, context.cancel),
-        };
-        let passage = passage.map_err(failed)?;
+        let most = if only_outline { 0 } else { limits.max_output_bytes.as_usize() };
+        let passage = Passage::take(&mut text, wanted, most, context.cancel).map_err(failed)?;
         drop(text);
         let passage = passage.omitting(notebook.omitted);
         if context.cancel.is_cancelled() {
@@ -145,14 +137,25 @@ impl Builtin for Read {
             let total = Grouped(total_lines).of("line");
             return Err(ToolError::new(format!("{path} has {total}; ask for lines within 1:{total_lines}")));
         }
+        let overview = match range.is_none() && wanted.skip == 0 && symbol.is_none() {
+            _ if only_outline => Overview::Only(outline(wanted.first..=wanted.last, None)?),
+            false => Overview::None,
+            true if passage.is_whole() => Overview::Later(outliner, OnceLock::new()),
+            true => outliner
+                .overview(passage.text(), reopen)
+                .map_err(failed)?
+                .map_or(Overview::None, Overview::Made),
+        };
+        if context.cancel.is_cancelled() {
+            return Err(ToolError::cancelled());
+        }
         let view = View {
             passage,
             size,
             by: context.gate.recalls_by().clone(),
             outline_tokens: limits.max_outline_tokens,
-            only_outline: outline,
             is_symbol: symbol.is_some(),
-            source,
+            overview,
         };
         let mut reply = context.draw(view).with(fact);
         if reader.charset.is_legacy() {
@@ -179,11 +182,12 @@ fn candidates(found: &[Found]) -> String {
     found.iter().map(row).collect()
 }
 
-fn unknown(symbols: &[Symbol], asked: &str, path: &str) -> ToolError {
-    let similar = outline::similar(symbols, asked);
+fn unknown(outline: &Outline, asked: &str, path: &str) -> ToolError {
+    let similar = outline::similar(&outline.symbols, asked);
     let advice = match candidates(&similar[..similar.len().min(10)]) {
         rows if rows.is_empty() => "find it with search, or ask for the outline".to_owned(),
         rows => format!("use search, or one of these:\n{}", rows.trim_end()),
     };
-    ToolError::new(format!("{path} has no definition {}; {advice}", quoted(asked)))
+    let how = if outline.by_indentation { " that its indentation shows" } else { "" };
+    ToolError::new(format!("{path} has no definition {}{how}; {advice}", quoted(asked)))
 }

@@ -93,6 +93,11 @@ impl Passage {
         self.wanted.first + self.lines() as u64 > self.wanted.last
     }
 
+    /// What is held.
+    pub fn text(&self) -> &[u8] {
+        &self.held
+    }
+
     /// What is held of the first line.
     pub fn first_line(&self) -> &[u8] {
         display::without_ending(&self.held[..self.ends.first().copied().unwrap_or(self.held.len())])

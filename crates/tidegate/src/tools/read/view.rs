@@ -1,9 +1,11 @@
 //! The result of `read`, at any size.
 
-use super::outline::{self, Source, Symbol};
+use std::sync::OnceLock;
+
+use super::outline::{self, Outline, Outliner, Symbol};
 use super::passage::Passage;
 use crate::tools::files::display;
-use crate::{Draw, Grouped, Marker, Notice, Page, RecallBy, Room, Tokens};
+use crate::{Draw, Grouped, Marker, Notice, Page, RecallBy, Room, Tokens, sizing};
 
 /// The most lines from the top of a file that stand before its outline.
 const FIRST_LINES: usize = 10;
@@ -18,24 +20,40 @@ pub(crate) struct View {
     /// Whether its reader writes flags or arguments.
     pub by: RecallBy,
     pub outline_tokens: Tokens,
-    pub only_outline: bool,
     pub is_symbol: bool,
-    pub source: Option<Source>,
+    pub overview: Overview,
+}
+
+/// The outline of a result.
+pub(crate) enum Overview {
+    /// Lines that do not fit are paged.
+    None,
+    /// It is all that was asked for.
+    Only(Outline),
+    /// It is shown if the file does not fit.
+    Made(Outline),
+    /// The same, but the passage is the whole file, which may fit, so it is made only when it is needed.
+    Later(Outliner, OnceLock<Option<Outline>>),
 }
 
 impl Draw for View {
     fn draw(&self, room: &Room) -> Page {
         let small = Room { tokens: room.tokens.min(self.outline_tokens), ..room.clone() };
-        let symbols = || self.source.as_ref().and_then(Source::symbols);
-        if self.only_outline {
-            return self.outline(symbols().unwrap_or_default(), &small);
+        if let Overview::Only(outline) = &self.overview {
+            return self.outline(outline, &small);
         }
-        if let Some(page) = self.whole().filter(|page| room.fits(&page.to_string())) {
+        if let Some(page) = self.whole(room).filter(|page| room.fits(&page.to_string())) {
             return page;
         }
-        let overview = || self.overview(symbols().filter(|symbols| !symbols.is_empty())?, &small);
-        let page = if self.is_symbol { None } else { overview() };
-        page.unwrap_or_else(|| self.start(room))
+        let text = self.passage.text();
+        let outline = match &self.overview {
+            Overview::Made(outline) => Some(outline),
+            Overview::Later(outliner, made) => {
+                made.get_or_init(|| outliner.overview(text, || text).ok()?).as_ref()
+            }
+            _ => None,
+        };
+        outline.and_then(|outline| self.overview(outline, &small)).unwrap_or_else(|| self.start(room))
     }
 }
 
@@ -48,10 +66,13 @@ impl View {
         self.by.argument("lines", format_args!("{first}:{last}"))
     }
 
-    fn whole(&self) -> Option<Page> {
+    fn whole(&self, room: &Room) -> Option<Page> {
         let passage = &self.passage;
         let (first, last, total) = (passage.wanted.first, passage.wanted.last, passage.total);
-        let mut page = Page::whole(passage.is_whole().then(|| passage.numbered(passage.lines()))?);
+        // Each line takes a token at the least, but for those of a notebook that are left out.
+        let may_fit =
+            passage.is_whole() && (passage.lines() <= room.tokens.as_usize() || passage.omissions() > 0);
+        let mut page = Page::whole(may_fit.then(|| passage.numbered(passage.lines()))?);
         if let omitted @ 1.. = passage.omissions() {
             page.notice = Some(
                 Notice::new().fact(format!("a notebook, without {}", Grouped(omitted).of("embedded output"))),
@@ -82,7 +103,7 @@ impl View {
         };
         // The last wanted line is left for the next call, so that there is a next range.
         let most = passage.lines().min((wanted.last - wanted.first) as usize);
-        if let count @ 1.. = room.most(most, |count| lines(count).to_string()) {
+        if let count @ 1.. = sizing::most(room, most, |count| lines(count).to_string()) {
             return lines(count);
         }
         let line = passage.first_line();
@@ -98,39 +119,38 @@ impl View {
             )
         };
         // Less than all that is held, whose last character may be incomplete.
-        part(room.most(line.len().saturating_sub(1), |length| part(length).to_string()))
+        part(sizing::most(room, line.len().saturating_sub(1), |length| part(length).to_string()))
     }
 
     /// The first few lines and the outline, for a file that does not fit.
-    fn overview(&self, symbols: &[Symbol], room: &Room) -> Option<Page> {
+    fn overview(&self, outline: &Outline, room: &Room) -> Option<Page> {
         let passage = &self.passage;
         let most = passage.lines().min(FIRST_LINES).min(passage.total as usize - 1);
-        let count = room.scaled(FIRST_LINES_SHARE).most(most, |count| passage.numbered(count));
+        let count = sizing::most(&room.scaled(FIRST_LINES_SHARE), most, |count| passage.numbered(count));
         let next = [self.by.argument("symbol", "NAME"), self.by.argument("lines", "A:B")].join(" or ");
         let notice =
             Notice::new().fact(format!("outline of {}", self.totals())).way_on(format!("next: {next}"));
         let mut head = Page::part(notice, passage.numbered(count));
-        let (first, last, found) =
-            (count as u64 + 1, passage.total, Grouped(symbols.len() as u64).of("definition"));
+        let (first, last, found) = (count as u64 + 1, passage.total, outline.total());
         head.body.push_gap(
             Some(first..=last),
             format_args!("lines {first}-{last} omitted; the file has {found}:"),
         );
-        self.folded(&head, symbols, room)
+        self.folded(&head, &outline.symbols, room)
     }
 
-    fn outline(&self, symbols: &[Symbol], room: &Room) -> Page {
+    fn outline(&self, outline: &Outline, room: &Room) -> Page {
         let (first, last) = (self.passage.wanted.first, self.passage.wanted.last);
-        let symbols = outline::touching(symbols, first..=last);
-        let found = Grouped(symbols.len() as u64).of("definition");
+        let (symbols, found) = (&outline.symbols, outline.total());
         let about = format!("{found} in lines {first}-{last} of {}", Grouped(self.passage.total));
-        let all = format!("[{about}]\n{}", outline::rows(&symbols, 0));
-        if room.fits(&all) {
+        let advice = if symbols.is_empty() { "; use search or lines" } else { "" };
+        let all = format!("[{about}{advice}]\n{}", outline::rows(symbols, 0));
+        if room.fits(&all) && symbols.iter().all(Symbol::is_unfolded) {
             return Page::whole(all);
         }
         let unfold = format!("to unfold a row, add {}", self.by.argument("lines", "A:B"));
         let head = Page::part(Notice::new().fact(about).way_on(unfold), String::new());
-        self.folded(&head, &symbols, room).unwrap_or(head)
+        self.folded(&head, symbols, room).unwrap_or(head)
     }
 
     /// `head` and the least folded outline that fits.
@@ -142,7 +162,7 @@ impl View {
             page.body.push_text(&outline::rows(symbols, whole_file / detail.max(1) as u64));
             page
         };
-        let page = at_detail(room.most(whole_file as usize, |detail| at_detail(detail).to_string()));
+        let page = at_detail(sizing::most(room, whole_file as usize, |detail| at_detail(detail).to_string()));
         room.fits(&page.to_string()).then_some(page)
     }
 }

@@ -202,9 +202,12 @@ impl Lines {
     }
 
     fn string_rows(&mut self, text: &str) {
-        let is_member = self.members.len() > 1;
+        if self.members.len() == 1 {
+            self.in_line = text.as_bytes().last().map_or(self.in_line, |&last| last != b'\n');
+            return self.text.push_str(text);
+        }
         for piece in text.split_inclusive('\n') {
-            if is_member && !self.in_line {
+            if !self.in_line {
                 self.string_lines += 1;
                 let _ = write!(self.text, "{}:{}\t", self.position, self.string_lines);
             }

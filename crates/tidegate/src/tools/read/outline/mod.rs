@@ -1,19 +1,48 @@
 //! The definitions in a file: finding them, looking one up, and listing them in little room.
+//!
+//! Source that tree-sitter can parse within the limits is parsed, Markdown gives its headings, and all else is outlined
+//! by its indentation. Each way feeds a [`Collector`], so memory does not grow with the file.
 
+mod collector;
 mod fold;
 mod grammars;
+mod indentation;
+mod lines;
+mod lookup;
 mod markdown;
 mod syntax;
 
+use std::io::{self, BufRead};
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use collector::Collector;
+pub(crate) use collector::Wanted;
 pub(crate) use fold::rows;
 use grammars::Grammar;
+pub(crate) use lookup::{Found, named, similar};
 
-use crate::Cancel;
+use crate::tools::threads::Turns;
+use crate::{Cancel, Grouped, Limits};
+
+const MARKDOWN: [&str; 3] = ["md", "markdown", "mdx"];
+/// Files that are read from the top, whatever their indentation.
+const READ_IN_ORDER: [&str; 16] = [
+    "log", "out", "txt", "rst", "adoc", "tex", "csv", "tsv", "jsonl", "ndjson", "ipynb", "diff", "patch",
+    "html", "htm", "svg",
+];
+/// In a language that we do not know, an outline replaces the first page only if it has so many blocks, and they hold
+/// this share of the lines. Logs, tables and prose stay far below it.
+const FEWEST_BLOCKS: u64 = 3;
+const LEAST_SHARE: f64 = 0.33;
+
+/// Source of up to this size is parsed in a few milliseconds and megabytes.
+const SMALL_SOURCE: u64 = 32 << 10;
+/// The parses that run at once in this process. Small ones do not wait behind large ones, each of which uses several
+/// cores and most of the memory that we allow ourselves.
+static SMALL_PARSES: Turns = Turns::new(4);
+static LARGE_PARSES: Turns = Turns::new(1);
 
 /// A function, type, heading or the like.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,136 +54,136 @@ pub(crate) struct Symbol {
     /// Its first line, with the comments and attributes that belong to it.
     pub first: u64,
     pub last: u64,
-    /// How many symbols it holds. They follow it directly in the list.
-    pub inside: usize,
+    /// How many symbols it holds that are in the list. They follow it directly.
+    inside: usize,
+    /// How many definitions it stands for: itself, those that it holds, and those that are folded into it.
+    count: u64,
+    /// The name of the last neighbour that is folded into it.
+    until: Option<String>,
     /// It has no body: a prototype or an overload's signature.
-    pub declares: bool,
+    declares: bool,
 }
 
-/// A kind of file that has an outline.
-#[derive(Clone, Copy)]
-pub(crate) enum Language {
-    Markdown,
-    Code(&'static Grammar),
-}
-
-impl Language {
-    /// For errors.
-    pub const NAMES: &str = "Rust, Python, JavaScript, TypeScript, Go, Java, C, C++ or Markdown";
-
-    pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "md" | "markdown" | "mdx" => Some(Self::Markdown),
-            extension => Grammar::for_extension(extension).map(Self::Code),
-        }
+impl Symbol {
+    fn new(title: String, name: String, first: u64) -> Self {
+        Self { title, name, first, last: first, inside: 0, count: 1, until: None, declares: false }
     }
 
-    /// The symbols of `text` in the order in which they start, or `None` if `give_up` said so first.
-    pub fn symbols(self, text: &str, give_up: &(dyn Fn() -> bool + Sync)) -> Option<Vec<Symbol>> {
-        match self {
-            Self::Markdown => Some(markdown::headings(text)),
-            Self::Code(grammar) => syntax::symbols(grammar, text, give_up),
-        }
+    pub fn is_unfolded(&self) -> bool {
+        self.count == self.inside as u64 + 1
+    }
+
+    fn touches(&self, lines: &RangeInclusive<u64>) -> bool {
+        self.last >= *lines.start() && self.first <= *lines.end()
     }
 }
 
-/// A file that may have an outline, which is made only when it is needed.
-pub(crate) struct Source {
-    pub bytes: Vec<u8>,
-    language: Language,
+/// The symbols of a file that were asked for, in the order in which they start.
+pub(crate) struct Outline {
+    pub symbols: Vec<Symbol>,
+    /// More symbols have the name that was asked for than these.
+    pub overflowed: bool,
+    pub by_indentation: bool,
+}
+
+impl Outline {
+    fn outermost(&self) -> impl Iterator<Item = &Symbol> {
+        let next = |at: &usize| Some(at + self.symbols.get(*at)?.inside + 1);
+        std::iter::successors(Some(0), next).filter_map(|at| self.symbols.get(at))
+    }
+
+    fn count(&self) -> u64 {
+        self.outermost().map(|symbol| symbol.count).sum()
+    }
+
+    /// How many there are, in words that say how they were found.
+    pub fn total(&self) -> String {
+        Grouped(self.count()).of(if self.by_indentation { "indented block" } else { "definition" })
+    }
+}
+
+/// Makes the outline of one file.
+pub(crate) struct Outliner {
+    /// In lower case.
+    extension: String,
+    is_read_in_order: bool,
+    size: u64,
+    most_parsed: u64,
     parse_time: Duration,
     cancel: Cancel,
-    symbols: OnceLock<Option<Vec<Symbol>>>,
 }
 
-impl Source {
-    pub fn new(bytes: Vec<u8>, language: Language, parse_time: Duration, cancel: &Cancel) -> Self {
-        Self { bytes, language, parse_time, cancel: cancel.clone(), symbols: OnceLock::new() }
+impl Outliner {
+    pub fn new(path: &Path, size: u64, limits: &Limits, cancel: &Cancel) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        // A rotated log ends in a number.
+        let extension = name.split('.').skip(1).filter(|part| part.parse::<u64>().is_err()).last();
+        Self {
+            is_read_in_order: extension.is_some_and(|extension| READ_IN_ORDER.contains(&extension)),
+            extension: extension.unwrap_or_default().to_owned(),
+            size,
+            most_parsed: limits.max_outline_bytes.0,
+            parse_time: limits.parse_time,
+            cancel: cancel.clone(),
+        }
     }
 
-    pub fn symbols(&self) -> Option<&[Symbol]> {
-        let parse = || {
-            let start = Instant::now();
-            let give_up = || self.cancel.is_cancelled() || start.elapsed() > self.parse_time;
-            self.language.symbols(&String::from_utf8_lossy(&self.bytes), &give_up)
+    fn is_markdown(&self) -> bool {
+        MARKDOWN.contains(&&*self.extension)
+    }
+
+    /// `open` gives the file's text from its start.
+    pub fn outline<R: BufRead>(&self, open: impl Fn() -> R, wanted: &Wanted) -> io::Result<Outline> {
+        let parsed = match Grammar::for_extension(&self.extension) {
+            Some(grammar) if self.size <= self.most_parsed => self.parse(grammar, open(), wanted)?,
+            _ => None,
         };
-        self.symbols.get_or_init(parse).as_deref()
-    }
-}
-
-/// A symbol with the names of those that hold it.
-pub(crate) struct Found<'a> {
-    pub symbol: &'a Symbol,
-    pub within: Vec<&'a str>,
-}
-
-fn parts(name: &str) -> impl Iterator<Item = &str> {
-    name.split(['.', ':']).map(str::trim).filter(|part| !part.is_empty())
-}
-
-/// The symbols that touch `lines` and that `asked` names: `close`, `Server.close`, `Server::close` or `fn close`.
-pub(crate) fn named<'a>(symbols: &'a [Symbol], asked: &str, lines: RangeInclusive<u64>) -> Vec<Found<'a>> {
-    let asked = asked.trim().trim_end_matches("()");
-    let wanted: Vec<_> = parts(asked).collect();
-    let by = |same: fn(&str, &str) -> bool| {
-        select(symbols, |symbol, within| {
-            if symbol.last < *lines.start() || symbol.first > *lines.end() {
-                return false;
-            }
-            if same(&symbol.name, asked) || same(&symbol.title, asked) {
-                return true;
-            }
-            let Some((own, outer)) = wanted.split_last() else { return false };
-            if !parts(&symbol.name).last().is_some_and(|part| same(part, own)) {
-                return false;
-            }
-            let mut path: Vec<_> = within.iter().copied().chain([&*symbol.name]).flat_map(parts).collect();
-            path.pop();
-            let mut path = path.into_iter();
-            outer.iter().all(|name| path.any(|part| same(part, name)))
-        })
-    };
-    let mut found = by(|a, b| a == b);
-    if found.is_empty() {
-        found = by(str::eq_ignore_ascii_case);
-    }
-    // As in `var send = exports.send = function () {}`.
-    found.dedup_by_key(|found| (found.symbol.first, found.symbol.last));
-    if found.iter().any(|found| !found.symbol.declares) {
-        found.retain(|found| !found.symbol.declares);
-    }
-    found
-}
-
-/// The symbols whose names hold the last part of `asked`.
-pub(crate) fn similar<'a>(symbols: &'a [Symbol], asked: &str) -> Vec<Found<'a>> {
-    let asked = parts(asked).last().unwrap_or(asked).to_lowercase();
-    select(symbols, |symbol, _| symbol.name.to_lowercase().contains(&asked))
-}
-
-/// The symbols that touch `lines`.
-pub(crate) fn touching(symbols: &[Symbol], lines: RangeInclusive<u64>) -> Vec<Symbol> {
-    let touches = |symbol: &&Symbol| symbol.last >= *lines.start() && symbol.first <= *lines.end();
-    let narrowed = |(index, symbol): (usize, &Symbol)| {
-        let inside = symbols[index + 1..][..symbol.inside].iter().filter(touches).count();
-        Symbol { inside, ..symbol.clone() }
-    };
-    symbols.iter().enumerate().filter(|(_, symbol)| touches(symbol)).map(narrowed).collect()
-}
-
-fn select<'a>(symbols: &'a [Symbol], wanted: impl Fn(&Symbol, &[&str]) -> bool) -> Vec<Found<'a>> {
-    let (mut within, mut ends, mut found) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, symbol) in symbols.iter().enumerate() {
-        while ends.pop_if(|end| *end < index).is_some() {
-            within.pop();
+        let by_indentation = parsed.is_none() && !self.is_markdown();
+        let mut found = parsed.unwrap_or_else(|| Collector::new(wanted));
+        if by_indentation {
+            indentation::blocks(open(), &self.extension, &mut found, &self.cancel)?;
+        } else if self.is_markdown() {
+            markdown::headings(open(), &mut found, &self.cancel)?;
         }
-        if wanted(symbol, &within) {
-            found.push(Found { symbol, within: within.clone() });
-        }
-        within.push(symbol.name.as_str());
-        ends.push(index + symbol.inside);
+        Ok(Outline { symbols: found.symbols, overflowed: found.overflowed, by_indentation })
     }
-    found
+
+    /// The outline to show for a file that does not fit, unless its first page is of more use. `start` is the start of
+    /// its text.
+    pub fn overview<R: BufRead>(&self, start: &[u8], open: impl Fn() -> R) -> io::Result<Option<Outline>> {
+        if self.is_read_in_order {
+            return Ok(None);
+        }
+        if Grammar::for_extension(&self.extension).is_none() && !self.is_markdown() {
+            let sample = self.outline(|| start, &Wanted::ALL)?;
+            let in_blocks: u64 = sample.outermost().map(|symbol| symbol.last - symbol.first + 1).sum();
+            let lines = crate::count_newlines(start);
+            if sample.count() < FEWEST_BLOCKS || (in_blocks as f64) < lines as f64 * LEAST_SHARE {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.outline(open, &Wanted::ALL)?).filter(|outline| !outline.symbols.is_empty()))
+    }
+
+    /// Nothing if that would take too much memory or time.
+    fn parse<'a>(
+        &self,
+        grammar: &Grammar,
+        text: impl BufRead,
+        wanted: &'a Wanted,
+    ) -> io::Result<Option<Collector<'a>>> {
+        let _turn = if self.size <= SMALL_SOURCE { SMALL_PARSES.take() } else { LARGE_PARSES.take() };
+        let (start, mut bytes) = (Instant::now(), Vec::with_capacity(self.size as usize + 1));
+        // Decoding can make it larger than its file.
+        if io::Read::read_to_end(&mut text.take(self.most_parsed.saturating_add(1)), &mut bytes)? as u64
+            > self.most_parsed
+        {
+            return Ok(None);
+        }
+        let give_up = || self.cancel.is_cancelled() || start.elapsed() > self.parse_time;
+        let mut found = Collector::new(wanted);
+        Ok(syntax::symbols(grammar, &bytes, &mut found, &give_up).map(|()| found))
+    }
 }
 
 /// `text` on one line and no longer than a name is, since generated code has names of any size.

@@ -1,5 +1,6 @@
 //! Finds the definitions of source code with tree-sitter.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::Symbol;
+use super::collector::Collector;
 use super::grammars::{Candidate, Grammar};
 use crate::locking::lock;
 use crate::tools::files::display::without_ending;
@@ -14,13 +16,15 @@ use crate::tools::threads::on_all_cores;
 
 /// A syntax tree takes some thirty times the room of its source, so a file is parsed in pieces of about
 /// this size where it can be.
-const PIECE: usize = 48 * 1024;
-/// The parser reports every hundred steps, and its tree grows with them. This many reports suffice for
-/// about 2 MB of ordinary code in one piece.
-const MOST_REPORTS: usize = 12_000;
-/// Each open bracket takes some 250 bytes of the parser's stack.
-const MOST_OPEN: u32 = 20_000;
-const THREADS: usize = 4;
+const PIECE: usize = 16 << 10;
+/// The pieces whose symbols are held at once.
+const BATCH: usize = 16;
+/// The parser reports every hundred steps, and takes up to 27 KB for them, for a run of `!` or `(`. It cannot be told
+/// to stop at so many bytes, so it is stopped after so many reports: the first for a piece that is parsed beside
+/// others, the second for one that is parsed alone. That is 3 and 13 MB at worst, and some 100 KB of ordinary code.
+const REPORTS_BESIDE_OTHERS: usize = 120;
+const REPORTS_ALONE: usize = 480;
+const THREADS: usize = 3;
 /// Definitions nested deeper than this are left to those that hold them.
 const DEEPEST: usize = 32;
 
@@ -32,61 +36,61 @@ struct Piece {
     first_line: u64,
 }
 
-pub(super) fn symbols(grammar: &Grammar, text: &str, give_up: GiveUp) -> Option<Vec<Symbol>> {
-    text.bytes().try_fold(0u32, |open, byte| match byte {
-        b'(' | b'[' | b'{' => (open < MOST_OPEN).then_some(open + 1),
-        b')' | b']' | b'}' => Some(open.saturating_sub(1)),
-        _ => Some(open),
-    })?;
-    let (mut pieces, mut symbols, mut retried) = (pieces(text), Vec::new(), false);
-    loop {
-        let sound = sound_pieces(grammar, text, &pieces, give_up);
-        pieces.drain(..sound.len());
-        retried &= sound.is_empty();
-        symbols.extend(sound.into_iter().flatten());
-        match pieces.len() {
-            0 => return Some(symbols),
-            1 => return None,
-            // A piece with a syntax error may have been cut inside a string or block. It is joined to the
-            // next one, and if that is no cure, to all the rest.
-            left => {
-                let last = if retried { left - 1 } else { 1 };
-                pieces[0].bytes.end = pieces[last].bytes.end;
-                pieces.drain(1..=last);
-                retried = true;
-            }
+/// Nothing if a part of `text` cannot be parsed in the memory that is allowed, or `give_up` says so.
+pub(super) fn symbols(grammar: &Grammar, text: &[u8], found: &mut Collector, give_up: GiveUp) -> Option<()> {
+    let pieces = pieces(text);
+    // The symbols of a run of pieces; `Some(None)` for a syntax error, which only the last piece may have.
+    let symbols_of = |run: Range<usize>, most_reports: usize, give_up: GiveUp| {
+        let source =
+            String::from_utf8_lossy(&text[pieces[run.start].bytes.start..pieces[run.end - 1].bytes.end]);
+        let tree = parse(grammar, &source, most_reports, give_up)?;
+        let is_sound = run.end == pieces.len() || !tree.root_node().has_error();
+        Some(is_sound.then(|| collect(grammar, &tree, &source, pieces[run.start].first_line)))
+    };
+    let mut next = 0;
+    while next < pieces.len() && !found.is_done {
+        let small =
+            pieces[next..].iter().take(BATCH).take_while(|piece| piece.bytes.len() <= 2 * PIECE).count();
+        let beside_others =
+            |at: usize| symbols_of(next + at..next + at + 1, REPORTS_BESIDE_OTHERS, give_up).flatten();
+        let sound = if small > 1 { until_failure(small, beside_others) } else { Vec::new() };
+        let failed = sound.len() < small.max(1);
+        next += sound.len();
+        sound.into_iter().for_each(|symbols| found.extend(symbols));
+        if failed {
+            // A piece with a syntax error may have been cut inside a string or block, so more and more are joined to it.
+            let mut end = next + 1;
+            let symbols = loop {
+                match symbols_of(next..end, REPORTS_ALONE, give_up)? {
+                    Some(symbols) => break symbols,
+                    None => end = pieces.len().min(next + 2 * (end - next)),
+                }
+            };
+            found.extend(symbols);
+            next = end;
         }
     }
+    Some(())
 }
 
-/// The symbols of each piece before the first one that has a syntax error. The last piece may have any.
-fn sound_pieces(grammar: &Grammar, text: &str, pieces: &[Piece], give_up: GiveUp) -> Vec<Vec<Symbol>> {
-    let (next, sound) = (AtomicUsize::new(0), AtomicUsize::new(pieces.len()));
-    let done = Mutex::new(vec![Vec::new(); pieces.len()]);
-    let turn = Mutex::new(());
-    let work = || {
-        while let index = next.fetch_add(1, Relaxed)
-            && index < sound.load(Relaxed)
+/// What `work` gives for `0..count`, up to its first failure, on several cores.
+fn until_failure<T: Send>(count: usize, work: impl Fn(usize) -> Option<T> + Sync) -> Vec<T> {
+    let (next, end, done) = (AtomicUsize::new(0), AtomicUsize::new(count), Mutex::new(BTreeMap::new()));
+    on_all_cores(THREADS.min(count), || {
+        while let at = next.fetch_add(1, Relaxed)
+            && at < end.load(Relaxed)
         {
-            let source = &text[pieces[index].bytes.clone()];
-            // Large trees are held one at a time.
-            let _turn = (source.len() > 2 * PIECE).then(|| lock(&turn));
-            match parse(grammar, source, &|| give_up() || index > sound.load(Relaxed)) {
-                Some(tree) if index + 1 == pieces.len() || !tree.root_node().has_error() => {
-                    let symbols = collect(grammar, &tree, source, pieces[index].first_line);
-                    lock(&done)[index] = symbols;
-                }
-                _ => _ = sound.fetch_min(index, Relaxed),
+            match work(at) {
+                Some(result) => _ = lock(&done).insert(at, result),
+                None => _ = end.fetch_min(at, Relaxed),
             }
         }
-    };
-    on_all_cores(THREADS.min(pieces.len()), work);
-    lock(&done).drain(..sound.into_inner()).collect()
+    });
+    std::mem::take(&mut *lock(&done)).into_values().take(end.into_inner()).collect()
 }
 
 /// Splits `text` where a line that is not indented follows a blank one, or one that seems to end an item.
-fn pieces(text: &str) -> Vec<Piece> {
-    let bytes = text.as_bytes();
+fn pieces(bytes: &[u8]) -> Vec<Piece> {
     let (mut pieces, mut start, mut first_line) = (Vec::new(), 0, 1);
     for (newline, line) in memchr::memchr_iter(b'\n', bytes).zip(2..) {
         let (before, after) = bytes.split_at(newline + 1);
@@ -98,17 +102,17 @@ fn pieces(text: &str) -> Vec<Piece> {
             (start, first_line) = (before.len(), line);
         }
     }
-    pieces.push(Piece { bytes: start..text.len(), first_line });
+    pieces.push(Piece { bytes: start..bytes.len(), first_line });
     pieces
 }
 
-fn parse(grammar: &Grammar, source: &str, give_up: GiveUp) -> Option<Tree> {
+fn parse(grammar: &Grammar, source: &str, most_reports: usize, give_up: GiveUp) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&(grammar.language)()).ok()?;
     let mut reports = 0;
     let mut progress = |_: &_| {
         reports += 1;
-        if reports > MOST_REPORTS || give_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if reports > most_reports || give_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let options = ParseOptions::new().progress_callback(&mut progress);
     parser.parse_with_options(
@@ -213,12 +217,9 @@ fn collect(grammar: &Grammar, tree: &Tree, source: &str, first_line: u64) -> Vec
                     inner.local |= named.is_function;
                     inner.depth += 1;
                     symbols.push(Symbol {
-                        title: named.title,
-                        name: named.name,
-                        first: first_line + first as u64,
                         last: first_line + last as u64,
-                        inside: 0,
                         declares: named.declares,
+                        ..Symbol::new(named.title, named.name, first_line + first as u64)
                     });
                 }
             }
