@@ -16,13 +16,15 @@ use crate::tools::threads::on_all_cores;
 
 /// A syntax tree takes some thirty times the room of its source, so a file is parsed in pieces of about
 /// this size where it can be.
-const PIECE: usize = 16 << 10;
+const PIECE: usize = 8 << 10;
+/// A piece of ordinary code that is larger than this needs more reports than it would get beside others.
+const LARGE_PIECE: usize = 20 << 10;
 /// The pieces whose symbols are held at once.
-const BATCH: usize = 16;
+const BATCH: usize = 24;
 /// The parser reports every hundred steps, and takes up to 27 KB for them, for a run of `!` or `(`. It cannot be told
 /// to stop at so many bytes, so it is stopped after so many reports: the first for a piece that is parsed beside
-/// others, the second for one that is parsed alone. That is 3 and 13 MB at worst, and some 100 KB of ordinary code.
-const REPORTS_BESIDE_OTHERS: usize = 120;
+/// others, the second for one that is parsed alone. That is 4 and 13 MB at worst, and 60 to 100 KB of ordinary code.
+const REPORTS_BESIDE_OTHERS: usize = 160;
 const REPORTS_ALONE: usize = 480;
 const THREADS: usize = 3;
 /// Definitions nested deeper than this are left to those that hold them.
@@ -40,53 +42,46 @@ struct Piece {
 pub(super) fn symbols(grammar: &Grammar, text: &[u8], found: &mut Collector, give_up: GiveUp) -> Option<()> {
     let pieces = pieces(text);
     // The symbols of a run of pieces; `Some(None)` for a syntax error, which only the last piece may have.
-    let symbols_of = |run: Range<usize>, most_reports: usize, give_up: GiveUp| {
+    let symbols_of = |run: Range<usize>, most_reports: usize| {
         let source =
             String::from_utf8_lossy(&text[pieces[run.start].bytes.start..pieces[run.end - 1].bytes.end]);
         let tree = parse(grammar, &source, most_reports, give_up)?;
         let is_sound = run.end == pieces.len() || !tree.root_node().has_error();
         Some(is_sound.then(|| collect(grammar, &tree, &source, pieces[run.start].first_line)))
     };
-    let mut next = 0;
+    let (mut next, mut tried) = (0, BTreeMap::new());
     while next < pieces.len() && !found.is_done {
-        let small =
-            pieces[next..].iter().take(BATCH).take_while(|piece| piece.bytes.len() <= 2 * PIECE).count();
-        let beside_others =
-            |at: usize| symbols_of(next + at..next + at + 1, REPORTS_BESIDE_OTHERS, give_up).flatten();
-        let sound = if small > 1 { until_failure(small, beside_others) } else { Vec::new() };
-        let failed = sound.len() < small.max(1);
-        next += sound.len();
-        sound.into_iter().for_each(|symbols| found.extend(symbols));
-        if failed {
-            // A piece with a syntax error may have been cut inside a string or block, so more and more are joined to it.
-            let mut end = next + 1;
-            let symbols = loop {
-                match symbols_of(next..end, REPORTS_ALONE, give_up)? {
-                    Some(symbols) => break symbols,
-                    None => end = pieces.len().min(next + 2 * (end - next)),
-                }
-            };
-            found.extend(symbols);
-            next = end;
+        if tried.last_key_value().is_none_or(|(&last, _)| last < next) {
+            tried = on_several_cores(next..pieces.len().min(next + BATCH), |at| {
+                let is_small = pieces.len() > 1 && pieces[at].bytes.len() <= LARGE_PIECE;
+                is_small.then(|| symbols_of(at..at + 1, REPORTS_BESIDE_OTHERS)).flatten()
+            });
         }
+        let mut end = next + 1;
+        let mut symbols = tried.remove(&next).flatten().or_else(|| symbols_of(next..end, REPORTS_ALONE))?;
+        // A piece with a syntax error may have been cut inside a string or block, so more and more are joined to it.
+        while symbols.is_none() {
+            end = pieces.len().min(next + 2 * (end - next));
+            symbols = symbols_of(next..end, REPORTS_ALONE)?;
+        }
+        found.extend(symbols?);
+        next = end;
     }
     Some(())
 }
 
-/// What `work` gives for `0..count`, up to its first failure, on several cores.
-fn until_failure<T: Send>(count: usize, work: impl Fn(usize) -> Option<T> + Sync) -> Vec<T> {
-    let (next, end, done) = (AtomicUsize::new(0), AtomicUsize::new(count), Mutex::new(BTreeMap::new()));
-    on_all_cores(THREADS.min(count), || {
+/// What `work` gives for each of `all`.
+fn on_several_cores<T: Send>(all: Range<usize>, work: impl Fn(usize) -> T + Sync) -> BTreeMap<usize, T> {
+    let (next, done) = (AtomicUsize::new(all.start), Mutex::new(BTreeMap::new()));
+    on_all_cores(THREADS.min(all.len()), || {
         while let at = next.fetch_add(1, Relaxed)
-            && at < end.load(Relaxed)
+            && at < all.end
         {
-            match work(at) {
-                Some(result) => _ = lock(&done).insert(at, result),
-                None => _ = end.fetch_min(at, Relaxed),
-            }
+            let result = work(at);
+            lock(&done).insert(at, result);
         }
     });
-    std::mem::take(&mut *lock(&done)).into_values().take(end.into_inner()).collect()
+    std::mem::take(&mut *lock(&done))
 }
 
 /// Splits `text` where a line that is not indented follows a blank one, or one that seems to end an item.
