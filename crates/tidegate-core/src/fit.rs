@@ -1,7 +1,7 @@
 //! What the fitting tool in `examples/fit` needs of the inside. No part of the public interface.
 
-use crate::select::columns;
 pub use crate::select::{Model, Table};
+use crate::select::{columns, find_diagnostics};
 use crate::{Capture, Excerpt, Limits, RecallBy, Room, Saved};
 
 /// A captured log.
@@ -26,7 +26,7 @@ impl Sample {
     /// Each feature's name, and its value for each entry.
     pub fn features(&self) -> Vec<(String, Vec<u8>)> {
         let lines = &self.excerpt.shape().lines;
-        columns(lines, &lines.entries)
+        columns(lines, 0..lines.entries.len(), &find_diagnostics(lines))
     }
 
     /// Has the log scored by another model from now on.

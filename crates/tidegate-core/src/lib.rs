@@ -18,6 +18,7 @@
 //! assert!(result.text().ends_with("step 99999 ok\n"));
 //! ```
 
+mod capacity;
 mod capture;
 mod claims;
 mod clean;

@@ -9,8 +9,6 @@ const RATE: f32 = 0.1;
 const PRIOR: f32 = 1.0;
 /// The share of the features that each test is chosen from.
 const FEATURE_SHARE: f32 = 0.25;
-/// Logs from an unseen source bear the scores out less well than those that they were fitted on.
-const DOUBT: f32 = 0.85;
 const START: f32 = -7.0;
 
 /// A seeded stream of numbers from 0 to 1, so that a fit can be repeated.
@@ -95,10 +93,5 @@ pub fn fit(rows: &Rows) -> Model {
             .for_each(|(sum, &cell)| *sum += f32::from(scores[usize::from(cell)]) / 1000.0);
         model.0.push(Table { tests, scores });
     }
-    model
-        .0
-        .iter_mut()
-        .flat_map(|table| &mut table.scores)
-        .for_each(|score| *score = (f32::from(*score) * DOUBT) as i16);
     model
 }

@@ -4,15 +4,19 @@ use std::io::Read;
 use std::path::Path;
 
 use tidegate_core::fit::Sample;
-use tidegate_core::{Limits, Room, clean};
+use tidegate_core::{Limits, Room, Tokenizer, Tokens, clean};
 
 #[derive(serde::Deserialize)]
 struct Row {
     id: String,
     file: String,
-    group: String,
+    /// Without one, the id's first word.
+    group: Option<String>,
     exit_code: i32,
+    #[serde(default, alias = "needed")]
     evidence: Vec<String>,
+    /// In a set of several kinds, only the `failing` ones count.
+    kind: Option<String>,
 }
 
 pub struct Case {
@@ -21,6 +25,8 @@ pub struct Case {
     /// Logs of one repository or one tool.
     pub group: String,
     pub sample: Sample,
+    /// The size of the whole log.
+    tokens: Tokens,
     evidence: Vec<String>,
 }
 
@@ -32,8 +38,7 @@ fn squeeze(text: &str) -> String {
 pub fn load(folder: &Path, set: usize) -> Vec<Case> {
     let index =
         std::fs::read_to_string(folder.join("cases.jsonl")).expect("a set is a folder with cases.jsonl");
-    let case = |line: &str| {
-        let row: Row = serde_json::from_str(line).unwrap();
+    let case = |row: Row| {
         let mut log = Vec::new();
         flate2::read::GzDecoder::new(std::fs::File::open(folder.join(&row.file)).unwrap())
             .read_to_end(&mut log)
@@ -42,9 +47,11 @@ pub fn load(folder: &Path, set: usize) -> Vec<Case> {
             Sample::new(&log, row.exit_code, &Limits::default()),
             row.evidence.iter().map(|line| squeeze(line)).collect(),
         );
-        Case { id: row.id, set, group: row.group, sample, evidence }
+        let group = row.group.unwrap_or_else(|| row.id.split('-').next().unwrap_or_default().to_owned());
+        Case { id: row.id, set, group, sample, tokens: Tokenizer::O200k.count(&clean(&log)), evidence }
     };
-    index.lines().map(case).collect()
+    let rows = index.lines().map(|line| serde_json::from_str::<Row>(line).unwrap());
+    rows.filter(|row| row.kind.as_deref().is_none_or(|kind| kind == "failing")).map(case).collect()
 }
 
 impl Case {
@@ -73,12 +80,20 @@ impl Case {
         shares
     }
 
-    /// The labels that a result in `room` misses, and their share. None if the log fits anyway.
-    pub fn missed(&self, room: &Room) -> Option<(f64, Vec<&String>)> {
-        let result = Some(self.sample.result(room))
-            .filter(|result| result.starts_with(tidegate_core::NOTICE_START))?;
+    /// How the result in `room` does. None if the log fits anyway.
+    pub fn score(&self, room: &Room) -> Option<Score<'_>> {
+        let result = (self.tokens > room.tokens).then(|| self.sample.result(room))?;
         let shown = squeeze(&result);
         let missed: Vec<_> = self.evidence.iter().filter(|label| !shown.contains(*label)).collect();
-        (result.contains(" omitted")).then(|| (missed.len() as f64 / self.evidence.len() as f64, missed))
+        let (share_missed, tokens) =
+            (missed.len() as f64 / self.evidence.len() as f64, room.tokenizer.count(&result));
+        Some(Score { id: &self.id, missed, share_missed, tokens })
     }
+}
+
+pub struct Score<'a> {
+    pub id: &'a str,
+    pub missed: Vec<&'a String>,
+    pub share_missed: f64,
+    pub tokens: Tokens,
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use boost::{Dice, Rows};
-use cases::Case;
+use cases::{Case, Score};
 use tidegate_core::{Limits, Room, Tokens};
 
 const FOLDS: usize = 5;
@@ -57,23 +57,20 @@ fn check(mut cases: Vec<Case>, shares: &[Vec<f32>], sets: &[String], list_misses
     }
     for cap in CAPS {
         let room = Room { tokens: Tokens(cap), ..Room::of(&Limits::default()) };
-        let mut recalls = Vec::new();
         for (set, name) in sets.iter().enumerate() {
-            let misses: Vec<_> = cases
-                .iter()
-                .filter(|case| case.set == set)
-                .filter_map(|case| Some((case, case.missed(&room)?)))
-                .collect();
-            for (case, (share, lines)) in misses.iter().filter(|(_, (share, _))| list_misses && *share > 0.0)
-            {
-                println!("  {} {share:.2}: {:.100}", case.id, lines[0]);
+            let scores: Vec<_> =
+                cases.iter().filter(|case| case.set == set).filter_map(|case| case.score(&room)).collect();
+            for score in scores.iter().filter(|score| list_misses && score.share_missed > 0.0) {
+                println!(
+                    "  {} {:.2} in {} tokens: {:.100}",
+                    score.id, score.share_missed, score.tokens, score.missed[0]
+                );
             }
-            recalls.push(
-                100.0 - 100.0 * misses.iter().map(|(_, (share, _))| share).sum::<f64>() / misses.len() as f64,
-            );
-            println!("{cap} tokens, {name}: {:.1}% of {} cases", recalls[set], misses.len());
+            let mean = |of: fn(&Score) -> f64| scores.iter().map(of).sum::<f64>() / scores.len() as f64;
+            let (recall, tokens) =
+                (100.0 - 100.0 * mean(|score| score.share_missed), mean(|score| score.tokens.0 as f64));
+            println!("cap {cap}, {name}: {recall:.1}% in {tokens:.0} tokens, {} cases", scores.len());
         }
-        println!("{cap} tokens, mean: {:.1}%", recalls.iter().sum::<f64>() / recalls.len() as f64);
     }
 }
 
@@ -92,9 +89,5 @@ fn main() {
         return check(cases, &shares, sets, mode == "misses");
     }
     println!("# Written by examples/fit. docs/selection.md describes the method and credits the data.");
-    for table in boost::fit(&rows(&cases, &shares, |_| true)).0 {
-        let tests: Vec<_> = table.tests.iter().map(|(name, most)| format!("{name}>{most}")).collect();
-        let scores: Vec<_> = table.scores.iter().map(i16::to_string).collect();
-        println!("{}: {}", tests.join(" "), scores.join(" "));
-    }
+    print!("{}", boost::fit(&rows(&cases, &shares, |_| true)));
 }

@@ -1,7 +1,7 @@
 //! Drawing one captured stream: its notice, and under it what its shape selects.
 
 use super::{Body, Notice, Page, RecallBy, Room, Saved};
-use crate::{Excerpt, Grouped, Tokenizer};
+use crate::{Excerpt, Grouped, Limits, Tokenizer};
 
 /// The full notice is used while it leaves about half of the room, and the short one while it leaves anything.
 const FULL_NOTICE_SHARE: f64 = 0.55;
@@ -22,6 +22,21 @@ pub(crate) struct Selection {
     pub selectors: Selectors,
 }
 
+/// How much of its room a result takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Want {
+    /// What is worth its tokens.
+    Enough,
+    /// All of it: the caller has raised the cap above the default.
+    More,
+}
+
+impl Want {
+    pub(crate) fn of(room: &Room) -> Self {
+        if room.tokens > Limits::default().max_output_tokens { Self::More } else { Self::Enough }
+    }
+}
+
 /// How much a notice says. The smaller the room, the less.
 #[derive(Clone, Copy, PartialEq)]
 enum Wording {
@@ -32,6 +47,17 @@ enum Wording {
 impl Excerpt {
     /// The whole text if it fits; else a notice and the best part. `save` is called only in that case.
     pub fn draw(&self, room: &Room, by: &RecallBy, save: impl FnOnce() -> Saved) -> Page {
+        self.draw_part(room, Want::of(room), by, save)
+    }
+
+    /// The same in a room that is only a part of a result's.
+    pub(super) fn draw_part(
+        &self,
+        room: &Room,
+        want: Want,
+        by: &RecallBy,
+        save: impl FnOnce() -> Saved,
+    ) -> Page {
         if let Some(whole) = self.whole().filter(|whole| room.fits(whole)) {
             return Page::whole(whole.to_owned());
         }
@@ -52,7 +78,7 @@ impl Excerpt {
             None => Notice::new().saved(&saved),
         };
         let draw = |inner: &Room| {
-            let selection = self.shape().draw(inner);
+            let selection = self.shape().draw(inner, want);
             let page = Page::part(notice(&selection), selection.body);
             let text = page.notice.iter().map(priced).collect::<String>() + page.body.text();
             (page, room.excess([&*text]))

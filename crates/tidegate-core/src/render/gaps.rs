@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use super::{Body, Selection};
-use crate::Grouped;
 use crate::clean::Loss;
+use crate::{Grouped, Marker, Tokenizer};
 
 /// A typical marker, for pricing a gap.
 pub(crate) const GAP_MARKER: &str = "[... lines 1000-2000 omitted]";
-/// Repeats of a line that take at most this many bytes are cheaper than a marker.
-const LITERAL_REPEATS: u64 = 16;
+/// Text with more bytes than this for each byte of a marker is dearer than it, even if it is all spaces.
+const SURELY_DEARER: usize = 32;
 
 /// Where a piece of text stands in its stream.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +35,9 @@ impl Place {
 pub(crate) struct GapWriter<'a> {
     body: Body,
     losses: &'a [(u64, Loss)],
+    tokenizer: &'a Tokenizer,
+    /// More words for the next gap's marker.
+    about_gap: String,
     next_piece: u64,
     /// The last line that is shown or accounted for, and whether it was shown to its end.
     line: u64,
@@ -44,8 +47,38 @@ pub(crate) struct GapWriter<'a> {
 
 impl<'a> GapWriter<'a> {
     /// `losses` explain the gaps that cleaning left.
-    pub(crate) fn new(losses: &'a [(u64, Loss)]) -> Self {
-        Self { body: Body::default(), losses, next_piece: 0, line: 0, line_ended: true, shown: 0 }
+    pub(crate) fn new(losses: &'a [(u64, Loss)], tokenizer: &'a Tokenizer) -> Self {
+        let (body, about_gap) = Default::default();
+        Self { body, losses, tokenizer, about_gap, next_piece: 0, line: 0, line_ended: true, shown: 0 }
+    }
+
+    /// Adds words to the marker of the next gap.
+    pub(crate) fn explain_gap(&mut self, words: String) {
+        self.about_gap = words;
+    }
+
+    /// Whether `hidden` is all that stands before `next`, and costs no more than its marker with these further words.
+    pub(crate) fn is_cheaper_shown<'t>(
+        &self,
+        hidden: impl Iterator<Item = (Place, &'t str)>,
+        next: Place,
+        words: &str,
+    ) -> bool {
+        let marker = self.gap_words(next) + words;
+        let (mut text, mut piece) = (String::new(), self.next_piece);
+        for (place, own) in hidden {
+            let len = (own.len() as u64 + 1).saturating_mul(place.repeats) + text.len() as u64;
+            if place.piece != piece || len > (marker.len() * SURELY_DEARER) as u64 {
+                return false;
+            }
+            (0..place.repeats).for_each(|_| text.extend([own, "\n"]));
+            piece += 1;
+        }
+        piece == next.piece && self.is_cheaper(&text, &marker)
+    }
+
+    fn is_cheaper(&self, text: &str, marker: &str) -> bool {
+        self.tokenizer.fits(text, self.tokenizer.count(&format!("{}\n", Marker(marker))))
     }
 
     pub(crate) fn push(&mut self, place: Place, text: &str) {
@@ -59,14 +92,19 @@ impl<'a> GapWriter<'a> {
             self.body.push_text("\n");
         }
         let (more, last) = (place.repeats - 1, place.line + place.repeats - 1);
-        if more * (text.len() as u64 + 1) <= LITERAL_REPEATS {
-            (0..more).for_each(|_| self.body.push_text(&[text, "\n"].concat()));
-            self.shown += more;
-        } else {
+        if more > 0 {
             let times = Grouped(place.repeats);
             let words =
                 format!("lines {}-{last} omitted: the line above, {times} times in all", place.line + 1);
-            self.body.push_gap(Some(place.line + 1..=last), words);
+            let is_short = more.saturating_mul(text.len() as u64 + 1) <= (words.len() * SURELY_DEARER) as u64;
+            let repeats = is_short.then(|| [text, "\n"].concat().repeat(more as usize));
+            match repeats.filter(|repeats| self.is_cheaper(repeats, &words)) {
+                Some(repeats) => {
+                    self.body.push_text(&repeats);
+                    self.shown += more;
+                }
+                None => self.body.push_gap(Some(place.line + 1..=last), words),
+            }
         }
         (self.next_piece, self.line, self.line_ended) = (place.piece + 1, last, place.ends_line);
     }
@@ -94,6 +132,12 @@ impl<'a> GapWriter<'a> {
         if next.piece == self.next_piece && first > last {
             return;
         }
+        let words = self.gap_words(next) + &std::mem::take(&mut self.about_gap);
+        self.body.push_gap((first <= last).then_some(first..=last), words);
+    }
+
+    fn gap_words(&self, next: Place) -> String {
+        let (first, last) = (self.line + 1, next.line - 1);
         let parts = [(!self.line_ended).then_some(self.line), (!next.starts_line).then_some(next.line)];
         let parts = match parts {
             [Some(a), Some(b)] if a != b => format!("parts of lines {a} and {b}"),
@@ -114,6 +158,6 @@ impl<'a> GapWriter<'a> {
             }
             _ => Ok(()),
         };
-        self.body.push_gap((first <= last).then_some(first..=last), marker);
+        marker
     }
 }

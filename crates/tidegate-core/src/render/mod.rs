@@ -8,7 +8,7 @@ mod page;
 mod room;
 
 pub use bounded::{Bounded, Cut, Stream};
-pub(crate) use excerpt::{Selection, Selectors};
+pub(crate) use excerpt::{Selection, Selectors, Want};
 pub(crate) use gaps::{GAP_MARKER, GapWriter, Place};
 pub use notice::{NOTICE_START, Notice, RecallBy, Saved};
 pub use page::{Body, MARKER_START, Marker, Page, Part};
@@ -132,13 +132,14 @@ impl Draft {
         }
 
         let (notes, shared) = self.notes_and_rest(&room, stream_bytes);
+        let want = Want::of(&room);
         let mut cuts: [Option<Cut>; 2] = [None, None];
         let mut draw = |at: usize, room: Room| {
             let (stream, excerpt) = ([Stream::Stdout, Stream::Stderr][at], &excerpts[at]);
             let own_bytes =
                 stream_bytes - Bytes(if at == 1 && !notes.is_empty() { notes.len() as u64 + 1 } else { 0 });
             cuts[at] = None;
-            excerpt.draw(&Room { bytes: room.bytes.min(own_bytes), ..room }, by, || {
+            excerpt.draw_part(&Room { bytes: room.bytes.min(own_bytes), ..room }, want, by, || {
                 let (total_bytes, total_lines) = (excerpt.total_bytes(), excerpt.total_lines());
                 cuts[at].insert(Cut { stream, total_bytes, total_lines, saved: save(stream) }).saved.clone()
             })

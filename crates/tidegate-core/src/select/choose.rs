@@ -1,11 +1,25 @@
 //! Choosing the entries that are worth most within a room, where every gap costs a marker.
 //!
-//! For a price per token, the best choice is a shortest path through "shown" and "left out". The price is
-//! then searched for at which that choice just fits.
+//! This is a knapsack problem, solved by Lagrangian relaxation: put a price on tokens, and the best choice is the one
+//! with the most value less cost, which one pass finds. Then bisect for the lowest price at which that choice fits.
+//!
+//! Say that three neighbours cost 10 tokens each and are worth 9, 1 and 9, and that a marker costs 8. At 0.2 a token
+//! all three give 19 - 6 - 1.6 = 11.4. Without the middle one they need a second marker, and give 18 - 4 - 3.2 = 10.8.
+//! So a dull line stays where it joins two good ones.
 
 use std::collections::BinaryHeap;
 
-/// What an entry is worth, and its cost as a share of the room.
+/// The natural logarithms of the prices between which the search runs.
+const PRICES: (f64, f64) = (-16.0, 16.0);
+/// Only the entries that would fill this many rooms have their tokens counted. Guesses are off by less than that.
+const COUNTED_ROOMS: f64 = 2.2;
+/// Steps of the bisection on guessed costs, and on counted ones. The latter finds the price to within 0.4%.
+const ROUGH_STEPS: u32 = 9;
+const FINE_STEPS: u32 = 13;
+/// The room counts as full when this many entries have not fitted.
+const MOST_REFUSALS: u32 = 64;
+
+/// What an entry is worth, and what it costs.
 #[derive(Clone, Copy)]
 pub(super) struct Item {
     pub value: f32,
@@ -14,11 +28,17 @@ pub(super) struct Item {
     pub piece: u64,
 }
 
-/// The cost of a marker, and the number of the stream's last piece, which needs none after it.
-pub(super) type Gaps = (f32, u64);
+#[derive(Clone, Copy)]
+pub(super) struct Gaps {
+    /// The cost of a marker.
+    pub cost: f32,
+    /// The number of the stream's last piece, which needs no marker after it.
+    pub last_piece: u64,
+}
 
 /// The best choice at this price, as indices in order, and its cost.
-fn at_price(items: &[Item], (gap, last): Gaps, price: f64) -> (Vec<usize>, f64) {
+pub(super) fn at_price(items: &[Item], gaps: Gaps, price: f64) -> (Vec<usize>, f64) {
+    let Gaps { cost: gap, last_piece: last } = gaps;
     // For each item: whether its run begins with it, and whether the best choice up to it holds it.
     let mut steps = Vec::with_capacity(items.len());
     let (mut best, mut ending_here, mut last_piece) = (0.0, f64::NEG_INFINITY, u64::MAX);
@@ -46,10 +66,10 @@ fn at_price(items: &[Item], (gap, last): Gaps, price: f64) -> (Vec<usize>, f64) 
 }
 
 /// The best choice that costs at most `room`.
-fn within(items: &[Item], gaps: Gaps, room: f64, halvings: u32) -> (Vec<usize>, f64) {
-    let (mut low, mut high) = (-16.0f64, 16.0f64);
-    let mut best = (Vec::new(), f64::from(gaps.0));
-    for _ in 0..halvings {
+fn within(items: &[Item], gaps: Gaps, room: f64, steps: u32) -> (Vec<usize>, f64) {
+    let (mut low, mut high) = PRICES;
+    let mut best = (Vec::new(), f64::from(gaps.cost));
+    for _ in 0..steps {
         let middle = (low + high) / 2.0;
         let choice = at_price(items, gaps, middle.exp());
         if choice.1 <= room {
@@ -61,13 +81,13 @@ fn within(items: &[Item], gaps: Gaps, room: f64, halvings: u32) -> (Vec<usize>, 
     best
 }
 
-/// Chooses among `items`, whose costs are estimates, for a total cost of at most 1. `exact` gives an item's
+/// Chooses among `items`, whose costs are guessed shares of the room, for a total cost of at most 1. `exact` gives an item's
 /// true cost, and is asked only about likely ones.
 pub(super) fn choose(items: &[Item], gaps: Gaps, exact: impl Fn(usize) -> f32) -> Vec<usize> {
-    let likely = within(items, gaps, 2.2, 9).0;
+    let likely = within(items, gaps, COUNTED_ROOMS, ROUGH_STEPS).0;
     let priced: Vec<Item> = likely.iter().map(|&at| Item { cost: exact(at), ..items[at] }).collect();
-    let (gap, last) = gaps;
-    let (first, mut spent) = within(&priced, gaps, 1.0, 13);
+    let Gaps { cost: gap, last_piece: last } = gaps;
+    let (first, mut spent) = within(&priced, gaps, 1.0, FINE_STEPS);
     let mut shown = vec![false; items.len()];
     for at in first {
         shown[likely[at]] = true;
@@ -91,7 +111,7 @@ pub(super) fn choose(items: &[Item], gaps: Gaps, exact: impl Fn(usize) -> f32) -
     };
     let mut offers: BinaryHeap<_> = (0..items.len()).filter_map(|at| offer(at, &shown)).collect();
     let mut refusals = 0;
-    while refusals < 64
+    while refusals < MOST_REFUSALS
         && let Some((_, at)) = offers.pop()
     {
         if shown[at] {

@@ -1,9 +1,11 @@
 //! What the scorer is told about each entry: named features, each a small number.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
+use super::diagnostics::Diagnostic;
 use super::lines::{Entry, Lines};
 use super::marks::Marks;
 
@@ -99,7 +101,9 @@ fn heading(entry: &Entry, nth_of_cause: u32) -> u8 {
     }
 }
 
-pub(crate) fn columns(lines: &Lines, entries: &[Entry]) -> Columns {
+/// The features of these entries. `diagnostics` are those of the whole log.
+pub(crate) fn columns(lines: &Lines, range: Range<usize>, diagnostics: &[Diagnostic]) -> Columns {
+    let entries = &lines.entries[range.clone()];
     let mut table = Table { entries, columns: Vec::new() };
     let indices = || 0..entries.len();
     let tallies = &lines.tallies;
@@ -108,8 +112,8 @@ pub(crate) fn columns(lines: &Lines, entries: &[Entry]) -> Columns {
     };
 
     // The line itself.
-    for (name, mark) in Marks::NAMED {
-        table.each(&name.to_ascii_lowercase(), |entry| entry.marks().has(*mark).into());
+    for (name, mark) in Marks::all().difference(Marks::SCRIPT).iter_names() {
+        table.each(&name.to_ascii_lowercase(), |entry| entry.marks().has(mark).into());
     }
     table.each("length", |entry| scale(entry.len() as u64));
     table.each("indent", |entry| entry.reading.indent.min(32));
@@ -200,6 +204,7 @@ pub(crate) fn columns(lines: &Lines, entries: &[Entry]) -> Columns {
         table.density(kind, is, 15);
     }
     blocks(&mut table, &headings);
+    in_diagnostics(&mut table, range, diagnostics);
     table.columns
 }
 
@@ -254,4 +259,27 @@ fn blocks(table: &mut Table, headings: &[u8]) {
     table.each("failures_with_name", |entry| {
         by_name.get(&entry.reading.name).map_or(0, |found| scale(found.1.into()))
     });
+}
+
+/// The diagnostic that a line is a part of: whether it is an error, how new it is, and the line's place in it.
+fn in_diagnostics(table: &mut Table, range: Range<usize>, diagnostics: &[Diagnostic]) {
+    let names = ["kind", "length", "place", "to_message", "same_cause_before", "same_site_before"];
+    let mut columns = names.map(|_| vec![0; range.len()]);
+    for diagnostic in diagnostics {
+        for at in diagnostic.entries.clone().filter(|at| range.contains(at)) {
+            let amounts = [
+                1 + usize::from(diagnostic.is_error),
+                diagnostic.entries.len(),
+                1 + at - diagnostic.entries.start,
+                1 + at.abs_diff(diagnostic.message),
+                1 + diagnostic.same_cause_before as usize,
+                1 + diagnostic.same_site_before as usize,
+            ];
+            columns
+                .iter_mut()
+                .zip(amounts)
+                .for_each(|(column, amount)| column[at - range.start] = scale(amount as u64));
+        }
+    }
+    table.columns.extend(names.map(|name| format!("diagnostic_{name}")).into_iter().zip(columns));
 }

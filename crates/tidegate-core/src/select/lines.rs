@@ -1,7 +1,10 @@
 //! The pieces of text that a capture holds, with their places in the stream.
 
-use super::marks::{Marks, Reading};
+use super::marks::Marks;
+use super::rarity::{Rare, Rarity};
+use super::reading::Reading;
 use super::stamps::stamp_len;
+use super::syntax::{FIRST_WORD, Syntax};
 use super::tally::Tally;
 use crate::clean::Loss;
 use crate::render::Place;
@@ -17,6 +20,10 @@ pub(crate) struct Entry {
     /// The hash of its exact text.
     pub exact: u32,
     pub reading: Reading,
+    /// How often the stream was skimmed before it. A heading holds only up to the next such place.
+    pub(super) skips: u16,
+    /// Its indent is its depth in markup or in a row of a table.
+    pub(super) has_depth: bool,
 }
 
 impl Entry {
@@ -34,7 +41,13 @@ pub(crate) struct Tallies {
     pub exact: Tally,
     pub template: Tally,
     pub cause: Tally,
+    /// Counts lines, not their later pieces.
     pub form: Tally,
+    pub errors: u64,
+    pub warnings: u64,
+    /// The lines that were analysed.
+    pub lines: u64,
+    pub rarity: Rarity,
 }
 
 /// What cleaning took out of the parts of the stream that were analysed.
@@ -57,6 +70,9 @@ pub(crate) struct Lines {
     pub entries: Vec<Entry>,
     pub tallies: Tallies,
     pub losses: Losses,
+    pub syntax: Syntax,
+    /// The entries that stand in markup.
+    pub nested: u64,
     /// The place just past the stream's last piece.
     pub end: Place,
     pub bytes: u64,
@@ -66,7 +82,53 @@ pub(crate) struct Lines {
     pub(super) stamp_lead: i64,
 }
 
+/// A form is common if more than one line in this many has it.
+const COMMON_ONE_IN: u64 = 20;
+/// A form is rare if at most this many lines have it.
+const RARE_FORM: u32 = 3;
+
 impl Lines {
+    /// Whether every piece of the stream is held.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.entries.len() as u64 == self.end.piece
+    }
+
+    pub(crate) fn is_common(&self, entry: &Entry) -> bool {
+        u64::from(self.tallies.form.count(entry.reading.form)) * COMMON_ONE_IN > self.tallies.lines
+    }
+
+    pub(crate) fn is_repeated_throughout(&self, entry: &Entry) -> bool {
+        u64::from(self.tallies.exact.count(entry.exact)) * COMMON_ONE_IN > self.tallies.lines
+    }
+
+    pub(crate) fn has_rare_form(&self, entry: &Entry) -> bool {
+        self.tallies.form.count(entry.reading.form) <= RARE_FORM && !entry.marks().has(Marks::WORDLESS)
+    }
+
+    /// Whether a few words start all the lines. A program writes so, and a person does not.
+    pub(crate) fn is_monotonous(&self) -> bool {
+        let rarity = &self.tallies.rarity;
+        rarity.has_few_values(FIRST_WORD)
+            || u64::from(rarity.uses(FIRST_WORD)) * COMMON_ONE_IN < self.tallies.lines
+    }
+
+    /// The entries with a rare value in some field, the most unusual first. `of_a_kind` limits each value.
+    pub(crate) fn unusual(&self, of_a_kind: usize) -> Vec<usize> {
+        let rarest = |(at, entry): (usize, &Entry)| {
+            let mut rarest: Option<Rare> = None;
+            self.syntax.fields(self.text(entry).as_bytes(), |field, value| {
+                rarest = rarest.into_iter().chain(self.tallies.rarity.of(field, value)).min();
+            });
+            Some((rarest?, at))
+        };
+        let candidates =
+            self.entries.iter().enumerate().filter(|(_, entry)| entry.marks().has(Marks::UNUSUAL));
+        let mut found: Vec<(Rare, usize)> = candidates.filter_map(rarest).collect();
+        found.sort_unstable();
+        let kinds = || found.chunk_by(|a, b| a.0.kind == b.0.kind);
+        (0..of_a_kind).flat_map(|nth| kinds().filter_map(move |kind| Some(kind.get(nth)?.1))).collect()
+    }
+
     pub(crate) fn text(&self, entry: &Entry) -> &str {
         &self.text[entry.start as usize..][..entry.len()]
     }

@@ -1,166 +1,150 @@
-//! Drawing a log: what each line is worth to a reader, and the best of them that fit.
+//! Drawing a log: the lines that are worth their tokens, or the best of them that fit.
 
 use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use super::choose::{Item, choose};
-use super::features::columns;
-use super::lines::{Entry, Lines};
-use super::marks::Marks;
+use super::census;
+use super::choose::{Gaps, Item, at_price, choose};
+use super::diagnostics::{self, Diagnostic};
+use super::headings::Headings;
+use super::lines::Lines;
 use super::model::Model;
-use crate::Grouped;
-use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection};
+use super::worth::{GAP_TOKENS, PRICE, Run, Worth, tokens};
+use super::writing::{Naming, Writer};
+use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection, Want};
+use crate::{Grouped, Tokens};
 
-/// What the very first and last lines are worth, where all the evidence of a failure is worth 1.
-const FIRST_LINE: f32 = 0.02;
-const LAST_LINE: f32 = 0.5;
-/// The least that the kinds of failure in a log are worth together.
-const ALL_FAILURES: f32 = 0.1;
-/// The same for complaints such as `cp: cannot stat`, in a log with no plainer sign of failure.
-const ALL_COMPLAINTS: f32 = 0.004;
-/// What a byte is worth at the start and at the end; it falls off with the distance.
-const START: f32 = 0.004;
-const END: f32 = 0.004;
-/// A line that stands this often, to the letter, is shown again only to close a gap.
-const MANY_COPIES: u32 = 8;
-/// The features of this many entries are held at once. Only raised limits give a pool more.
-const MOST_SCORED: usize = 25_000;
-const REPEAT_MARKER: &str = "[... 1,000 lines like the one above in all]";
+/// A smaller room has none to spare for saying what was left out.
+const LEAST_FOR_CENSUS: Tokens = Tokens(600);
+/// Fewer repeats of a message than this are not remarked on.
+const FEWEST_COUNTED: u64 = 3;
+const COUNT_MARKER: &str = "[... 1,000 more like the line above are left out]";
 
 pub(crate) struct Log {
+    pub run: Run,
     values: Vec<f32>,
-    /// The entries that stand for their repeats, each with the number of those.
-    counts: HashMap<usize, u32, FixedState>,
-}
-
-/// For each key, the entry with the highest value; the first among equals.
-fn best_by(lines: &Lines, values: &[f32], key: fn(&Entry) -> u32) -> HashMap<u32, usize, FixedState> {
-    let mut best = HashMap::default();
-    for (at, entry) in lines.entries.iter().enumerate() {
-        let best = best.entry(key(entry)).or_insert(at);
-        if values[at] > values[*best] {
-            *best = at;
-        }
-    }
-    best
+    /// The entries that are worth their tokens, in order.
+    worthwhile: Vec<usize>,
+    headings: Headings,
+    /// The diagnostics whose message comes often.
+    repeated: Vec<Diagnostic>,
 }
 
 impl Log {
-    pub(crate) fn new(lines: &Lines, model: &Model, failed: bool) -> Self {
-        let scored =
-            lines.entries.chunks(MOST_SCORED).flat_map(|entries| model.values(&columns(lines, entries)));
-        let mut values: Vec<f32> = scored.collect();
-        // The scorer knows only failed runs. Mere data reads better in two unbroken runs than in scraps.
-        let failed = failed || lines.entries.iter().any(|entry| entry.marks().reports_failure());
-        let trust = if failed { 1.0 } else { 0.02 };
-        for (value, entry) in values.iter_mut().zip(&lines.entries) {
-            let near = |weight: f32, distance: u64| weight / (distance as f32 + 200.0);
-            let place = near(START, entry.offset) + near(END, lines.bytes - entry.offset);
-            *value = *value * trust + place * (entry.len() + 1) as f32;
-        }
-        let best_copy = best_by(lines, &values, |entry| entry.exact);
-        let best_of_cause = best_by(lines, &values, |entry| entry.reading.cause);
-        // Whatever the scorer makes of a log unlike any that it was fitted on, each kind of failure has a claim.
-        let claims = |entry: &Entry| {
-            if failed { entry.marks().reports_failure() } else { lines.is_complaint(entry) }
+    pub(crate) fn new(lines: &Lines, headings: Headings, run: Run, model: &Model) -> Self {
+        let diagnostics = diagnostics::find(lines);
+        let values = Worth::of(lines, &headings, &diagnostics, run, model);
+        let entries = lines.entries.iter().zip(&values);
+        let items: Vec<Item> = entries
+            .map(|(entry, &value)| Item { value, cost: tokens(lines, entry), piece: entry.place.piece })
+            .collect();
+        let gaps = Gaps { cost: GAP_TOKENS, last_piece: lines.end.piece.wrapping_sub(1) };
+        let worthwhile = at_price(&items, gaps, PRICE.into()).0;
+
+        let comes_often = |diagnostic: &Diagnostic| {
+            let message = &lines.entries[diagnostic.message];
+            // In an unbroken list of warnings, the reader sees for itself that they repeat.
+            (diagnostic.is_error || run != Run::Findings)
+                && lines.entries[diagnostic.entries.end - 1].place.ends_line
+                && u64::from(lines.tallies.cause.count(message.reading.cause))
+                    >= message.place.repeats + FEWEST_COUNTED
         };
-        let kinds: Vec<usize> =
-            best_of_cause.values().copied().filter(|&at| claims(&lines.entries[at])).collect();
-        let claim = if failed { ALL_FAILURES } else { ALL_COMPLAINTS } / kinds.len() as f32;
-        kinds.iter().for_each(|&at| values[at] = values[at].max(claim));
-        let mut counts = HashMap::default();
-        for (at, entry) in lines.entries.iter().enumerate() {
-            let copies = lines.tallies.exact.count(entry.exact);
-            let alike = lines.tallies.cause.count(entry.reading.cause);
-            let beyond_own = |count: u32| {
-                u64::from(count) >= entry.place.repeats + 3
-                    && entry.reading.words > 0
-                    && !entry.marks().has(Marks::FRAME)
-            };
-            if lines.amid_binary(entry) {
-                values[at] = f32::NEG_INFINITY;
-            } else if entry.marks().has(Marks::BLANK) {
-                values[at] = f32::MIN_POSITIVE;
-            } else if best_copy[&entry.exact] != at {
-                values[at] *= if copies < MANY_COPIES { 0.2 } else { -1e-6 };
-            } else if entry.marks().reports_trouble()
-                && best_of_cause[&entry.reading.cause] == at
-                && beyond_own(alike)
-            {
-                counts.insert(at, alike);
-            } else if copies >= MANY_COPIES
-                && copies as usize * 20 >= lines.entries.len()
-                && beyond_own(copies)
-            {
-                counts.insert(at, copies);
-            }
-        }
-        let said =
-            |(_, entry): &(usize, &Entry)| !entry.marks().has(Marks::BLANK) && !lines.amid_binary(entry);
-        let mut said = lines.entries.iter().enumerate().filter(said);
-        for (end, worth) in [(said.next_back(), LAST_LINE), (said.next(), FIRST_LINE)] {
-            if let Some((at, _)) = end {
-                values[at] += worth;
-            }
-        }
-        Self { values, counts }
+        let repeated = diagnostics.into_iter().filter(comes_often).collect();
+        Self { run, values, worthwhile, headings, repeated }
     }
 
-    pub(crate) fn draw(&self, lines: &Lines, room: &Room) -> Selection {
-        let (gap, repeat) = (room.share(GAP_MARKER), room.share(REPEAT_MARKER));
-        let extra = |at: usize| {
-            let markers =
-                u8::from(self.counts.contains_key(&at)) + 2 * u8::from(lines.entries[at].place.repeats > 1);
-            if lines.entries[at].place.repeats <= 3 && lines.entries[at].len() == 0 {
-                0.0
-            } else {
-                repeat * f32::from(markers)
-            }
-        };
-        let item = |(at, entry): (usize, &Entry)| Item {
-            value: self.values[at],
-            cost: room.guess(lines.shown(entry).len()) + extra(at),
-            piece: entry.place.piece,
-        };
-        let items: Vec<Item> = lines.entries.iter().enumerate().map(item).collect();
-        let chosen = choose(&items, (gap, lines.end.piece.wrapping_sub(1)), |at| {
-            room.share(lines.shown(&lines.entries[at])) + extra(at)
-        });
+    pub(crate) fn draw(&self, lines: &Lines, room: &Room, want: Want) -> Selection {
+        let has_census = room.tokens >= LEAST_FOR_CENSUS;
+        let room = &if has_census { room.less(census::TYPICAL) } else { room.clone() };
+        let chosen = self.choose(lines, room, want);
+        if chosen.is_empty() {
+            return self.start_of_best(lines, room);
+        }
+        let writer = Writer { lines, headings: &self.headings, naming: Naming::AgainstMistakes, room };
+        // Cheap gaps close in the writing, and the counts must know of those lines.
+        let (mut selection, shown) = writer.write(&chosen, |_| None, |_, _| String::new());
+        let counts = self.counts(lines, &shown);
+        if !counts.is_empty() {
+            selection = writer.write(&shown, |at| counts.get(&at).cloned(), |_, _| String::new()).0;
+        }
+        selection.remarks.extend(has_census.then(|| census::left_out(lines, &shown)).flatten());
+        selection
+    }
 
-        let mut shown_of_cause: HashMap<u32, u64, FixedState> = HashMap::default();
+    /// For each message that comes often, words on how many are left out, and the entry that they follow. That is the
+    /// end of its first instance, or of the last one in the same unbroken run.
+    fn counts(&self, lines: &Lines, chosen: &[usize]) -> HashMap<usize, String, FixedState> {
+        let mut shown: HashMap<u32, u64, FixedState> = HashMap::default();
         for entry in chosen.iter().map(|&at| &lines.entries[at]) {
-            *shown_of_cause.entry(entry.reading.cause).or_default() += entry.place.repeats;
+            *shown.entry(entry.reading.cause).or_default() += entry.place.repeats;
         }
-        let inexact = lines.skimmed || lines.tallies.cause.forgot;
-        let mut writer = GapWriter::new(&lines.losses.placed);
-        for block in
-            chosen.chunk_by(|&a, &b| lines.entries[a].place.piece + 1 == lines.entries[b].place.piece)
-        {
-            let count_of = |at: &usize| {
-                let (count, entry) = (u64::from(*self.counts.get(at)?), &lines.entries[*at]);
-                (entry.place.ends_line && count > shown_of_cause[&entry.reading.cause]).then_some(count)
+        // Within an unbroken run, an entry's number is ahead of its place among the chosen by the same amount.
+        let run_of = |at: usize| chosen.binary_search(&at).ok().map(|nth| at - nth);
+        let mut last: HashMap<u32, (usize, &Diagnostic), FixedState> = HashMap::default();
+        for diagnostic in &self.repeated {
+            let Some(run) =
+                run_of(diagnostic.message).filter(|&run| run_of(diagnostic.entries.end - 1) == Some(run))
+            else {
+                continue;
             };
-            for (nth, at) in block.iter().enumerate() {
-                writer.push(lines.entries[*at].place, lines.shown(&lines.entries[*at]));
-                // The lines of one failure repeat together, so the last of them speaks for all.
-                let said_below = |count: u64| {
-                    block[nth + 1..]
-                        .iter()
-                        .take(8)
-                        .filter_map(count_of)
-                        .any(|other| other.abs_diff(count) <= count / 20)
-                };
-                if let Some(count) = count_of(at).filter(|&count| !said_below(count)) {
-                    let in_all = if inexact { "or more" } else { "in all" };
-                    writer.remark(&format!("{} lines like the one above {in_all}", Grouped(count)));
-                }
-            }
+            let last =
+                last.entry(lines.entries[diagnostic.message].reading.cause).or_insert((run, diagnostic));
+            *last = if last.0 == run { (run, diagnostic) } else { *last };
         }
-        let best =
-            (0..items.len()).filter(|&at| self.values[at] > 0.0).max_by_key(|&at| self.values[at].to_bits());
-        if let (true, Some(best)) = (chosen.is_empty(), best) {
-            // No entry fits whole, so the start of the best one stands in.
+        let at_least = if lines.skimmed || lines.tallies.cause.forgot { "at least " } else { "" };
+        let words = |(cause, (_, diagnostic)): (u32, (usize, &Diagnostic))| {
+            let (more, end) = (
+                u64::from(lines.tallies.cause.count(cause)).saturating_sub(shown[&cause]),
+                diagnostic.entries.end - 1,
+            );
+            let what = if diagnostic.message == end { "line" } else { "message" };
+            (more >= FEWEST_COUNTED).then(|| {
+                (end, format!("{at_least}{} more like the {what} above are left out", Grouped(more)))
+            })
+        };
+        last.into_iter().filter_map(words).collect()
+    }
+
+    fn choose(&self, lines: &Lines, room: &Room, want: Want) -> Vec<usize> {
+        let all: Vec<usize>;
+        let offered = match want {
+            Want::Enough => &self.worthwhile,
+            Want::More => {
+                all = (0..lines.entries.len()).collect();
+                &all
+            }
+        };
+        let (gap, count) = (room.share(GAP_MARKER), room.share(COUNT_MARKER));
+        let markers = |at: usize| {
+            let entry = &lines.entries[at];
+            let repeats = (room.guess(entry.len()) * (entry.place.repeats - 1) as f32).min(2.0 * gap);
+            let repeated = self.repeated.binary_search_by_key(&at, |diagnostic| diagnostic.message);
+            repeats
+                + if repeated.is_ok_and(|nth| self.repeated[nth].same_cause_before == 0) {
+                    count
+                } else {
+                    0.0
+                }
+        };
+        let item = |&at: &usize| Item {
+            value: self.values[at],
+            cost: room.guess(lines.shown(&lines.entries[at]).len()) + markers(at),
+            piece: lines.entries[at].place.piece,
+        };
+        let items: Vec<Item> = offered.iter().map(item).collect();
+        let exact =
+            |nth: usize| room.share(lines.shown(&lines.entries[offered[nth]])) + markers(offered[nth]);
+        let gaps = Gaps { cost: gap, last_piece: lines.end.piece.wrapping_sub(1) };
+        choose(&items, gaps, exact).into_iter().map(|nth| offered[nth]).collect()
+    }
+
+    /// No entry fits whole, so the start of the best one stands in.
+    fn start_of_best(&self, lines: &Lines, room: &Room) -> Selection {
+        let mut writer = GapWriter::new(&lines.losses.placed, &room.tokenizer);
+        if let Some(&best) =
+            self.worthwhile.iter().max_by(|&&a, &&b| self.values[a].total_cmp(&self.values[b]))
+        {
             let entry = &lines.entries[best];
             let start = room.less(&GAP_MARKER.repeat(3)).clip(lines.shown(entry));
             if !start.is_empty() {

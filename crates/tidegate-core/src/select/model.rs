@@ -1,6 +1,7 @@
 //! The scorer: a sum of small decision tables over the named features. `model.txt` holds them, and
 //! `examples/fit` writes that file.
 
+use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -45,6 +46,16 @@ impl FromStr for Model {
             .map(|line| table(line).ok_or_else(|| BadTable(line.to_owned())))
             .collect::<Result<_, _>>()
             .map(Self)
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|table| {
+            let tests: Vec<_> = table.tests.iter().map(|(name, most)| format!("{name}>{most}")).collect();
+            let scores: Vec<_> = table.scores.iter().map(i16::to_string).collect();
+            writeln!(f, "{}: {}", tests.join(" "), scores.join(" "))
+        })
     }
 }
 

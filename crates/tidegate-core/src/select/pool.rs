@@ -1,21 +1,27 @@
-//! Holding a stream's lines in fixed memory. When the pool is full, the dullest half of its middle goes.
+//! Holding a stream's lines in fixed memory.
+//!
+//! Each line becomes an entry, and is counted in the tallies. Identical neighbours share one entry, and a long line is
+//! split into several. When the pool is full it is thinned, but the tallies go on counting the whole stream.
 
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
 use super::lines::{Entry, Lines};
-use super::marks::Reading;
+use super::marks::Marks;
+use super::reading::Reading;
 use super::stamps::{stamp_len, without_spelled_colours};
-use crate::capture::Capacity;
+use super::thinning;
+use crate::capacity::Capacity;
 use crate::clean::{Loss, Sink};
 use crate::render::Place;
+use crate::{MARKER_START, Marker, NOTICE_START};
 
 /// A longer line is held as segments, which are chosen one by one.
 const LONG_LINE: usize = 1000;
 const SEGMENT: usize = 256;
-/// What the pool holds beside the start and the end of the stream.
-const MIDDLE: Capacity = Capacity { bytes: 1 << 20, lines: 14_000 };
+/// A longer tag is split like any text.
+const LONG_TAG: usize = 600;
 const MOST_PLACED_LOSSES: usize = 1024;
 
 pub(crate) struct Pool {
@@ -25,11 +31,21 @@ pub(crate) struct Pool {
     /// Where the next entry will stand.
     next: Place,
     capacity: Capacity,
+    skips: u16,
+    /// The stream holds a result of ours, whose markers count the lines of another text.
+    was_cut: bool,
 }
 
 impl Pool {
     pub(crate) fn new(capacity: Capacity) -> Self {
-        Self { lines: Lines::default(), open: String::new(), next: Place::line(1), capacity }
+        Self {
+            lines: Lines::default(),
+            open: String::new(),
+            next: Place::line(1),
+            capacity,
+            skips: 0,
+            was_cut: false,
+        }
     }
 
     /// Whether more lines with this cause would add nothing.
@@ -37,11 +53,19 @@ impl Pool {
         self.lines.tallies.cause.count(reading.cause) >= 8
     }
 
+    /// Counts the fields of a line that is only skimmed, and says whether one has a new value.
+    pub(crate) fn is_unusual(&mut self, line: &[u8]) -> bool {
+        let (Lines { syntax, tallies, .. }, mut new) = (&mut self.lines, false);
+        syntax.fields(line, |field, value| new |= tallies.rarity.add(field, value));
+        new
+    }
+
     /// Notes bytes that were not analysed.
     pub(crate) fn skip(&mut self, bytes: u64, newlines: u64, ends_line: bool) {
         self.jump(bytes, newlines);
         self.next.starts_line = ends_line;
         self.lines.skimmed = true;
+        self.skips = self.skips.wrapping_add(1);
     }
 
     /// Takes a window at once if it only repeats the last line.
@@ -103,6 +127,11 @@ impl Pool {
         tallies.template.add(entry.reading.template, times);
         tallies.cause.add(entry.reading.cause, times);
         tallies.form.add(entry.reading.form, times);
+        if entry.place.starts_line {
+            tallies.lines += times;
+            tallies.errors += times * u64::from(entry.marks().is_error());
+            tallies.warnings += times * u64::from(entry.marks().is_warning());
+        }
     }
 
     /// Takes the rest of a piece, which an LF or a bare CR ends.
@@ -110,7 +139,10 @@ impl Pool {
         if ends_line && self.repeatable().is_some_and(|last| self.lines.text(&last) == text) {
             return self.repeat(1);
         }
-        let plain = if stamp_len(text) > 0 || self.lines.stamped() {
+        self.was_cut |= text.starts_with(NOTICE_START);
+        let plain = if let Some(marker) = self.was_cut.then(|| without_line_numbers(text)).flatten() {
+            marker.into()
+        } else if stamp_len(text) > 0 || self.lines.stamped() {
             without_spelled_colours(text)
         } else {
             text.into()
@@ -125,17 +157,58 @@ impl Pool {
         };
     }
 
-    /// Adds the start of a long piece as segments, cut between words where it has any. Returns the rest.
+    /// Adds the start of a long piece as segments. Returns the rest.
     fn segments<'a>(&mut self, mut text: &'a str) -> &'a str {
-        while text.len() > if self.next.joined { SEGMENT + SEGMENT / 4 } else { LONG_LINE } {
-            let most = text.floor_char_boundary(SEGMENT);
-            let space = text.as_bytes()[SEGMENT / 2..most].iter().rposition(|b| matches!(b, b' ' | b','));
-            let (segment, rest) = text.split_at(space.map_or(most, |at| SEGMENT / 2 + at + 1));
+        if self.next.starts_line && text.len() > LONG_LINE {
+            self.lines.syntax.detect(self.next.line, text);
+        }
+        while let Some(len) = self.segment_len(text) {
+            let (segment, rest) = text.split_at(len);
             self.add(segment, false);
             (self.next.starts_line, self.next.joined) = (false, true);
             text = rest;
         }
         text
+    }
+
+    /// A segment ends before a tag, or else between words. None if `text` needs no splitting.
+    fn segment_len(&self, text: &str) -> Option<usize> {
+        if !self.next.joined && text.len() <= LONG_LINE {
+            return None;
+        }
+        if self.lines.syntax.is_markup() {
+            let start = &text.as_bytes()[..text.len().min(LONG_TAG)];
+            let opens_tag = |&at: &usize| at > 0 && start.get(at + 1).is_some_and(u8::is_ascii_alphabetic);
+            if let Some(at) = memchr::memchr_iter(b'<', start).find(opens_tag) {
+                return Some(at);
+            }
+        }
+        (text.len() > SEGMENT + SEGMENT / 4).then(|| {
+            let most = text.floor_char_boundary(SEGMENT);
+            let space = text.as_bytes()[SEGMENT / 2..most].iter().rposition(|b| matches!(b, b' ' | b','));
+            space.map_or(most, |at| SEGMENT / 2 + at + 1)
+        })
+    }
+
+    /// What can be told of a piece from itself and from the stream before it, and whether its indent is a depth.
+    fn read(&mut self, text: &str, ends_line: bool) -> (Reading, bool) {
+        let mut reading = Reading::of(text);
+        if self.next.starts_line && ends_line {
+            self.lines.syntax.detect(self.next.line, text);
+        }
+        let nesting = self.lines.syntax.take(text, self.next.starts_line && ends_line);
+        reading.indent = nesting.depth.unwrap_or(reading.indent);
+        self.lines.nested += u64::from(nesting.depth.is_some());
+        reading.marks.set(Marks::SCRIPT, nesting.in_script);
+        let is_break = |last: &Entry| {
+            last.marks().has(Marks::BLANK) || last.marks().contains(Marks::RULE | Marks::WORDLESS)
+        };
+        reading.marks.set(Marks::OPENS_PARAGRAPH, self.lines.entries.last().is_none_or(is_break));
+        if self.next.starts_line || self.lines.syntax.is_markup() {
+            reading.marks.set(Marks::UNUSUAL, self.is_unusual(text.as_bytes()));
+        }
+        reading.form = if self.next.starts_line { reading.form } else { !reading.form };
+        (reading, nesting.depth.is_some())
     }
 
     fn add(&mut self, text: &str, ends_line: bool) {
@@ -144,85 +217,38 @@ impl Pool {
         if self.next.starts_line && !text.is_empty() {
             self.lines.stamp_lead += if stamp > 0 { 1 } else { -1 };
         }
+        let (reading, has_depth) = self.read(text, ends_line);
         let entry = Entry {
             place: Place { ends_line, ..self.next },
             offset: self.lines.bytes,
             start: self.lines.text.len() as u32,
             len: text.len() as u32,
             exact: FixedState::default().hash_one(&text[stamp..]) as u32,
-            reading: Reading::of(text),
+            reading,
+            skips: self.skips,
+            has_depth,
         };
         self.lines.text.push_str(text);
         self.lines.entries.push(entry);
         self.count(&entry, 1);
         self.next.piece += 1;
-        if self.lines.entries.len() > 2 * self.capacity.lines + MIDDLE.lines
-            || self.lines.text.len() > 2 * self.capacity.bytes + MIDDLE.bytes
-        {
-            self.thin();
-        }
-    }
-
-    fn thin(&mut self) {
-        let entries = &self.lines.entries;
-        let head = within(self.capacity, entries.iter());
-        let tail = entries.len() - within(self.capacity, entries[head..].iter().rev());
-        let interest = interest(&self.lines);
-        // One number sorts faster than a pair: the most interesting first, then the earliest.
-        let mut middle: Vec<u64> =
-            (head..tail).map(|at| u64::from(!interest[at].to_bits()) << 32 | at as u64).collect();
-        middle.sort_unstable();
-        let middle: Vec<usize> = middle.into_iter().map(|key| key as u32 as usize).collect();
-        let half = Capacity { bytes: MIDDLE.bytes / 2, lines: MIDDLE.lines / 2 };
-        let mut keep = vec![true; entries.len()];
-        for &at in &middle[within(half, middle.iter().map(|&at| &entries[at]))..] {
-            keep[at] = false;
-        }
-        let mut keep = keep.into_iter();
-        self.lines.entries.retain(|_| keep.next() == Some(true));
-        let (mut text, mut len) = (std::mem::take(&mut self.lines.text).into_bytes(), 0);
-        for entry in &mut self.lines.entries {
-            text.copy_within(entry.start as usize..entry.start as usize + entry.len(), len);
-            entry.start = len as u32;
-            len += entry.len();
-        }
-        text.truncate(len);
-        self.lines.text = String::from_utf8(text).expect("entries are whole characters");
+        thinning::thin_if_full(&mut self.lines, self.capacity);
     }
 }
 
-/// How many of `entries` lie within `capacity`.
-fn within<'a>(capacity: Capacity, entries: impl Iterator<Item = &'a Entry>) -> usize {
-    let mut bytes = 0;
-    let fits = |entry: &&Entry| {
-        bytes += entry.len();
-        bytes <= capacity.bytes
+/// A gap marker of an earlier cut, worded so that its numbers cannot be taken for those of this one.
+fn without_line_numbers(line: &str) -> Option<String> {
+    let words = line.strip_prefix(MARKER_START)?.strip_suffix(']')?;
+    let (place, rest) = words.split_once(" omitted")?;
+    let rest = rest.split_once("; ").map_or(String::new(), |(_, heading)| format!("; {heading}"));
+    let amount = match place.strip_prefix("lines ").and_then(|range| range.split_once('-')) {
+        Some((first, last)) => {
+            let count = (last.parse::<u64>().ok()?.checked_sub(first.parse().ok()?)?).saturating_add(1);
+            crate::Grouped(count).of("line")
+        }
+        None => place.starts_with("part").then(|| "part of a line".to_owned())?,
     };
-    entries.take(capacity.lines).take_while(fits).count()
-}
-
-/// A rough worth of each entry: rare lines and failures, the first of each kind, and what stands near them.
-fn interest(lines: &Lines) -> Vec<f32> {
-    let mut seen = super::tally::Tally::default();
-    let mut own = |entry: &Entry| {
-        let nth = seen.add(entry.reading.cause, 1) as f32;
-        let alike = lines.tallies.template.count(entry.reading.template).max(1) as f32;
-        let weight = match entry.marks() {
-            marks if marks.reports_failure() => 1.0,
-            marks if marks.reports_trouble() => 0.3,
-            _ => 0.05,
-        };
-        weight * (1.0 / nth + 0.05 / alike)
-    };
-    let mut worth: Vec<f32> = lines.entries.iter().map(&mut own).collect();
-    // A failure's block mostly follows it. The floor keeps the products clear of slow subnormal numbers.
-    for at in 1..worth.len() {
-        worth[at] = worth[at].max(worth[at - 1] * 0.9).max(1e-9);
-    }
-    for at in (1..worth.len()).rev() {
-        worth[at - 1] = worth[at - 1].max(worth[at] * 0.7);
-    }
-    worth
+    Some(Marker(format_args!("{amount} left out by the earlier cut{rest}")).to_string())
 }
 
 impl Sink for Pool {

@@ -7,7 +7,7 @@ const LISTS: &[(Marks, &str)] = &[
         Marks::FAILURE,
         "error errors err fail fails failed failing failure failures fatal panic panicked exception traceback \
          segfault segmentation abort aborted aborting crash crashed critical killed sigsegv sigabrt sigkill \
-         errored assertion unhandled uncaught",
+         errored assertion unhandled uncaught fehler erreur errore erro fout ошибка błąd chyba hata 오류",
     ),
     (
         Marks::TROUBLE,
@@ -32,7 +32,8 @@ const LISTS: &[(Marks, &str)] = &[
         Marks::ROUTINE,
         "info debug trace downloading downloaded download compiling installing installed fetching building \
          unpacking resolving collecting extracting cloning receiving preparing selecting setting copying pulling \
-         checking using loading starting creating generating",
+         checking using loading starting creating generating run running linking scanning processing reading writing \
+         removing adding updating uploading",
     ),
     (Marks::EXIT, "exit exited exiting status code signal"),
     (Marks::TEST, "test tests suite suites spec specs examples assertions"),
@@ -54,7 +55,7 @@ const fn first_slot(hash: u32) -> usize {
 
 /// Built by the compiler, so that it costs nothing at start-up.
 static TABLE: [(u32, Marks); SLOTS] = {
-    let mut table = [(0, Marks::NONE); SLOTS];
+    let mut table = [(0, Marks::empty()); SLOTS];
     let mut list = 0;
     while list < LISTS.len() {
         let (marks, words) = (LISTS[list].0, LISTS[list].1.as_bytes());

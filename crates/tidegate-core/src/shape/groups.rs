@@ -1,11 +1,13 @@
 //! Lines that belong to files or folders: every group is named first, then the groups take turns.
 
 use crate::Body;
-use crate::capture::Capacity;
+use crate::capacity::Capacity;
 use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection};
 
 /// What a row takes in memory beside its text.
 const ROW_OVERHEAD: usize = 48;
+/// The most of the room that the last line may take.
+const LAST_LINE_SHARE: f64 = 0.25;
 
 /// A line of the stream, or the start of a long one.
 #[derive(Clone, Copy)]
@@ -32,8 +34,8 @@ impl Row {
 #[derive(Default)]
 pub(super) struct Group {
     pub name: String,
-    /// What the shape counts: paths, matches, or added and removed lines.
-    pub counts: [u64; 2],
+    /// Two numbers that the shape counts, such as added and removed lines, and then all its lines.
+    pub counts: [u64; 3],
     rows: Vec<Row>,
     held: usize,
     full: bool,
@@ -94,6 +96,7 @@ impl Groups {
 
     pub(super) fn add(&mut self, group: usize, line: Line, starts_unit: bool) {
         let (group, size) = (&mut self.all[group], line.text.len() + ROW_OVERHEAD);
+        group.counts[2] += 1;
         group.full |= group.held + size > self.quota;
         if group.full {
             return;
@@ -113,7 +116,7 @@ impl Groups {
         let counts = std::mem::take(&mut self.all[UNNAMED].counts);
         let mut merged = Group { name: name.to_owned(), counts, ..Group::default() };
         for group in self.all.drain(UNNAMED + 1..) {
-            merged.counts = [0, 1].map(|at| merged.counts[at] + group.counts[at]);
+            merged.counts = [0, 1, 2].map(|at| merged.counts[at] + group.counts[at]);
             merged.held += group.held;
             merged.rows.extend(group.rows);
         }
@@ -123,44 +126,66 @@ impl Groups {
         self.all.len() - 1
     }
 
-    fn table(&self, named: usize, words: &Words) -> Body {
-        let (shown, rest) = self.all[UNNAMED + 1..].split_at(named);
+    /// The totals of the first `named` groups, each on a line, and of the rest together. A group that `rows` hold whole
+    /// speaks for itself.
+    fn table(&self, named: usize, words: &Words, rows: &[&Row]) -> Body {
+        let is_shown =
+            |row: &Row| !row.clipped && rows.binary_search_by_key(&row.number, |row| row.number).is_ok();
+        let is_cut = |group: &&Group| group.full || !group.rows.iter().all(is_shown);
+        let (listed, rest) = self.all[UNNAMED + 1..].split_at(named);
         let mut table = Body::default();
-        shown
-            .iter()
-            .for_each(|g| table.push_marker(format_args!("{}: {}", g.name, (words.counts)(g.counts))));
-        let more = rest.len() as u64 + self.unnamed;
+        for group in listed.iter().filter(is_cut) {
+            table.push_marker(format_args!("{}: {} in all", group.name, (words.counts)(group.counts)));
+        }
+        let more = rest.iter().filter(is_cut).count() as u64 + self.unnamed;
         if more > 0 {
-            let counts = [0, 1].map(|at| rest.iter().chain([&self.all[UNNAMED]]).map(|g| g.counts[at]).sum());
-            table.push_marker(format_args!("{}: {}", (words.rest)(more), (words.counts)(counts)));
+            let counts = [0, 1, 2]
+                .map(|at| rest.iter().filter(is_cut).chain([&self.all[UNNAMED]]).map(|g| g.counts[at]).sum());
+            table.push_marker(format_args!("{}: {} in all", (words.rest)(more), (words.counts)(counts)));
         }
         table
     }
 
-    /// `last` is the stream's last line, which is always worth showing.
+    /// `last` is the stream's last line.
     pub(super) fn draw(&self, room: &Room, words: &Words, last: Line) -> Selection {
         let last = Row::new(last, true);
         let ending = format!("{GAP_MARKER}\n{}\n", last.text);
-        let with_last = room.scaled(0.25).fits(&ending);
+        let stands_alone =
+            words.names_each_line || self.all[OTHER].rows.last().is_some_and(|row| row.number == last.number);
+        let with_last = stands_alone && room.scaled(LAST_LINE_SHARE).fits(&ending);
         let room = room.less(if with_last { &ending } else { GAP_MARKER });
-        let table = self.table(
-            room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words).text().to_owned()),
-            words,
-        );
+        let named =
+            room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words, &[]).text().to_owned());
 
-        let mut rows = self.take_turns(&room.less(table.text()));
+        let mut rows = self.take_turns(&room.less(self.table(named, words, &[]).text()));
         rows.extend(with_last.then_some(&last));
         rows.sort_by_key(|row| row.number);
         rows.dedup_by_key(|row| row.number);
-        let mut writer = GapWriter::new(&[]);
-        for row in rows {
-            let place = Place::line(row.number);
-            if row.clipped { writer.push_start(place, &row.text) } else { writer.push(place, &row.text) }
+        let mut held: Vec<&Row> = self.all.iter().flat_map(|group| &group.rows).collect();
+        held.sort_unstable_by_key(|row| row.number);
+
+        let (mut writer, mut shown) = (GapWriter::new(&[], &room.tokenizer), Vec::<&Row>::new());
+        for next in rows.into_iter().map(Some).chain([None]) {
+            let (from, to) =
+                (shown.last().map_or(0, |row| row.number), next.map_or(last.number + 1, |row| row.number));
+            let hidden = &held
+                [held.partition_point(|row| row.number <= from)..held.partition_point(|row| row.number < to)];
+            let texts = hidden.iter().map(|row| (Place::line(row.number), &*row.text));
+            let closes_gap = !hidden.is_empty() && writer.is_cheaper_shown(texts, Place::line(to), "");
+            for row in hidden.iter().copied().filter(|_| closes_gap).chain(next) {
+                let place = Place::line(row.number);
+                if row.clipped {
+                    writer.push_start(place, &row.text)
+                } else {
+                    writer.push(place, &row.text)
+                }
+                shown.push(row);
+            }
         }
-        let mut body = writer.finish(Place::line(last.number + 1));
-        let rows = std::mem::replace(&mut body.body, table);
-        body.body.append(rows);
-        body
+        let mut selection = writer.finish(Place::line(last.number + 1));
+        let rows = std::mem::replace(&mut selection.body, self.table(named, words, &shown));
+        selection.body.append(rows);
+        selection
     }
 
     fn take_turns(&self, room: &Room) -> Vec<&Row> {
@@ -213,7 +238,9 @@ impl Groups {
 
 /// How a shape words its table.
 pub(super) struct Words {
-    pub counts: fn([u64; 2]) -> String,
+    pub counts: fn([u64; 3]) -> String,
     /// Names this many groups that have no row of their own.
     pub rest: fn(u64) -> String,
+    /// Each line names its own group, so it can stand without the group's first lines.
+    pub names_each_line: bool,
 }

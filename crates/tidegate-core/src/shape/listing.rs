@@ -5,15 +5,19 @@ use std::collections::HashMap;
 use foldhash::fast::FixedState;
 
 use super::groups::{Groups, Line, OTHER, Words};
-use super::is_diagnostic;
 use crate::Grouped;
-use crate::capture::Capacity;
+use crate::capacity::Capacity;
+use crate::select::starts_as_error;
 
-const PATHS: Words =
-    Words { counts: |[paths, _]| Grouped(paths).of("path"), rest: |_| "other folders".to_owned() };
+const PATHS: Words = Words {
+    counts: |[paths, ..]| Grouped(paths).of("path"),
+    rest: |_| "other folders".to_owned(),
+    names_each_line: true,
+};
 const MATCHES: Words = Words {
-    counts: |[matches, _]| Grouped(matches).of("match"),
+    counts: |[matches, ..]| Grouped(matches).of("match"),
     rest: |files| Grouped(files).of("more file"),
+    names_each_line: true,
 };
 
 /// Groups by name.
@@ -53,7 +57,7 @@ impl Named {
     fn odd(&mut self, line: Line) -> bool {
         self.groups.add(OTHER, line, true);
         self.odd_lines += 1;
-        self.odd_lines <= 100 + self.lines / 4 && !is_diagnostic(line.text)
+        self.odd_lines <= 100 + self.lines / 4 && !starts_as_error(line.text)
     }
 
     fn likely(&self) -> bool {
@@ -166,7 +170,7 @@ impl Matches {
             self.matches += 1;
             self.findings += u64::from(message.is_some());
             self.named.add(file, line, 1);
-            return message.is_none_or(|message| !is_diagnostic(message));
+            return message.is_none_or(|message| !starts_as_error(message));
         }
         match split_context(line.text).filter(|file| file.contains(['.', '/']) && !file.contains([' ', ':']))
         {

@@ -3,47 +3,32 @@
 //! Every stream is held as a log. Beside that, a follower for each other shape reads along until the stream
 //! proves it wrong, which may be at the last byte.
 
+mod analysis;
 mod diff;
-mod document;
+mod genre;
 mod groups;
 mod json;
 mod listing;
+mod skim;
+mod windows;
 
-use crate::Grouped;
-use crate::capture::Capacity;
+use crate::capacity::Capacity;
 use crate::clean::{Cleaner, Loss, Sink};
-use crate::render::{Room, Selection};
-use crate::select::{FITTED, Lines, Log, Model, Reading};
+use crate::render::{Room, Selection, Want};
+use crate::select::{FITTED, Headings, Lines, Log, Model, Ordered, Run};
+use crate::{Grouped, NOTICE_START};
 use diff::Diff;
+use genre::Genre;
 use groups::{Groups, Line, Words};
 use json::Json;
 pub use json::{Pointer, PointerError};
 use listing::{Matches, Paths};
+pub(crate) use windows::{WINDOW, Windows};
 
 /// Of a longer line, a diff or a listing holds this much.
 const LINE_START: usize = 500;
 /// A stream with more replaced bytes than this is not followed.
 const MOST_REPLACED: u64 = 1 << 16;
-
-/// Whether a line starts as a program's report of a failure does.
-fn is_diagnostic(line: &str) -> bool {
-    let Some(end) = line.bytes().take(160).position(|byte| byte == b' ') else { return false };
-    let labelled =
-        |word: &str| word.ends_with([':', ']']) || word.bytes().all(|byte| byte.is_ascii_uppercase());
-    let (first, second) = (&line[..end], line[end + 1..].split(' ').next().unwrap_or_default());
-    let label = match first {
-        "" => return false,
-        _ if first.ends_with(':') && labelled(second) => &line[..=end + second.len()],
-        _ if labelled(first) => first,
-        "fatal" | "Fatal" | "error" | "thread" if labelled(second) || line.contains("' panicked") => line,
-        _ => {
-            return line.starts_with("Traceback (")
-                || line.starts_with("not ok ")
-                || line.starts_with("--- FAIL");
-        }
-    };
-    Reading::of(label).marks.reports_failure()
-}
 
 /// Follows the stream for the shapes that it may yet turn out to have.
 pub(crate) struct Shapes {
@@ -85,6 +70,10 @@ impl Followers {
         self.line_open = false;
         let text = if self.lines == 1 { self.line.trim_start_matches('\u{feff}') } else { &self.line };
         let line = Line { number: self.lines, text, clipped: self.clipped };
+        if text.starts_with(NOTICE_START) {
+            // The markers of an earlier cut need the care that the pool gives them.
+            (self.diff, self.paths, self.matches) = (None, None, None);
+        }
         self.diff.take_if(|diff| !diff.line(line));
         self.paths.take_if(|paths| !paths.line(line));
         self.matches.take_if(|matches| !matches.line(line));
@@ -126,7 +115,7 @@ impl Sink for Followers {
 impl Shapes {
     pub(crate) fn new(capacity: Capacity) -> Self {
         let followers = Followers {
-            json: Some(Json::new(capacity)),
+            json: capacity.inside_string().map(|inner| Json::new(capacity, inner)),
             diff: Some(Diff::new(capacity)),
             paths: Some(Paths::new(capacity)),
             matches: Some(Matches::new(capacity)),
@@ -164,15 +153,15 @@ impl Shapes {
             self.followers.end_line();
         }
         let Followers { json, diff, paths, matches, line, clipped, lines: count, .. } = self.followers;
-        let grouped = (diff.filter(|diff| diff.likely(count)).map(|diff| (diff.into_groups(), diff::WORDS)))
+        let grouped = (diff.filter(|diff| diff.likely(count)).map(Diff::into_groups))
             .or_else(|| matches.filter(|matches| matches.likely(exit_code)).map(Matches::into_groups))
-            .or_else(|| paths.filter(Paths::likely).map(Paths::into_groups));
-        let failed = exit_code.is_some_and(|code| code != 0);
+            .or_else(|| {
+                paths.filter(|paths| paths.likely() && !genre::closes_as_run(&lines)).map(Paths::into_groups)
+            });
         let kind = match (json.and_then(Json::finish), grouped) {
             (Some(document), _) => Kind::Json(document),
             (_, Some((groups, words))) => Kind::Grouped { groups, words, last: (line, clipped) },
-            _ if !failed && document::is_document(&lines) => Kind::Document,
-            _ => Kind::Log(Log::new(&lines, &FITTED, failed)),
+            _ => return Shape::of_lines(lines, exit_code),
         };
         Shape { lines, kind }
     }
@@ -180,7 +169,7 @@ impl Shapes {
 
 enum Kind {
     Log(Log),
-    Document,
+    Ordered(Ordered),
     Json(json::Document),
     Grouped { groups: Groups, words: Words, last: (String, bool) },
 }
@@ -192,19 +181,38 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub(crate) fn score_with(&mut self, model: &Model) {
-        if let Kind::Log(log) = &mut self.kind {
-            *log = Log::new(&self.lines, model, true);
+    fn of_lines(lines: Lines, exit_code: Option<i32>) -> Self {
+        let headings = Headings::of(&lines.entries);
+        let kind = match Genre::of(&lines, &headings, exit_code) {
+            Genre::Log(run) => Kind::Log(Log::new(&lines, headings, run, &FITTED)),
+            Genre::Data(data) => Kind::Ordered(Ordered::new(&lines, headings, data)),
+        };
+        Self { lines, kind }
+    }
+
+    /// Whether it is the log of a run that failed.
+    fn is_failure(&self) -> bool {
+        match &self.kind {
+            Kind::Log(log) => log.run != Run::Passed,
+            Kind::Json(document) => document.has_failures,
+            _ => false,
         }
     }
 
-    pub(crate) fn draw(&self, room: &Room) -> Selection {
+    pub(crate) fn score_with(&mut self, model: &Model) {
+        if let Kind::Log(log) = &mut self.kind {
+            *log = Log::new(&self.lines, Headings::of(&self.lines.entries), log.run, model);
+        }
+    }
+
+    pub(crate) fn draw(&self, room: &Room, want: Want) -> Selection {
         let lines = &self.lines;
         let mut body = match &self.kind {
-            Kind::Log(log) => log.draw(lines, room),
-            Kind::Document => document::draw(lines, room)
-                .unwrap_or_else(|| Log::new(lines, &FITTED, false).draw(lines, room)),
-            Kind::Json(document) => document.draw(room),
+            Kind::Log(log) => log.draw(lines, room, want),
+            Kind::Ordered(ordered) => ordered.draw(lines, room, want).unwrap_or_else(|| {
+                Log::new(lines, Headings::of(&lines.entries), Run::Passed, &FITTED).draw(lines, room, want)
+            }),
+            Kind::Json(document) => document.draw(room, want),
             Kind::Grouped { groups, words, last: (text, clipped) } => {
                 groups.draw(room, words, Line { number: lines.end.line - 1, text, clipped: *clipped })
             }
@@ -223,7 +231,7 @@ impl Shape {
                 ),
             ),
             (
-                lines.stamped() && matches!(self.kind, Kind::Log(_) | Kind::Document),
+                lines.stamped() && matches!(self.kind, Kind::Log(_) | Kind::Ordered(_)),
                 "leading timestamps dropped".to_owned(),
             ),
         ];

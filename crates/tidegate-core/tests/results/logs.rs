@@ -54,9 +54,11 @@ fn both_causes_are_shown_and_the_repeats_counted() {
         120 => "src/tax.ts(11,16): error TS2345: Argument of type 'string' is not assignable".to_owned(),
         _ => format!("src/{}.ts({n},3): error TS2339: Property 'id' does not exist on type 'Order'", word(n)),
     });
+    let result = cap_with(log, 400, Some(2));
+    let more = 200 - result.matches("TS2339").count();
     assert_holds(
-        &cap_with(log, 400, Some(2)),
-        &["TS2345", "type 'Order'\n[... 200 lines like the one above in all]\n"],
+        &result,
+        &["TS2345", &format!("type 'Order'\n[... {more} more like the line above are left out]\n")],
     );
 }
 
@@ -79,18 +81,18 @@ fn a_linters_row_keeps_its_file_header() {
 fn identical_lines_are_shown_once() {
     assert_snapshot!(cap("x\n".repeat(5_000_000), 10_000));
     let result = cap("please answer\ny or n\n".repeat(20_000), 10_000);
-    assert_holds(&result, &["please answer\ny or n\n[... 20,000 lines like the one above in all]\n"]);
+    assert_holds(
+        &result,
+        &["]\nplease answer\ny or n\n[... lines 3-", "left out: 39,993 lines like those shown |"],
+    );
     assert!(count(&result) < 200, "{result}");
 }
 
 #[test]
-fn lines_that_differ_fill_the_room_from_both_ends() {
+fn a_series_is_read_from_the_top_and_shows_how_far_it_goes() {
     let result = cap(lines(3_000_000, |n| n.to_string()), 10_000);
     assert!(count(&result) > 9500, "{}", count(&result));
-    assert_holds(
-        &result,
-        &["of 3,000,000 lines, 22,888,896 bytes", "]\n1\n2\n3\n", "\n100\n", "\n2999900\n"],
-    );
+    assert_holds(&result, &["of 3,000,000 lines, 22,888,896 bytes", "]\n1\n2\n3\n", "\n100\n", "\n2000\n"]);
     assert!(result.ends_with("\n2999999\n3000000\n"));
 }
 

@@ -1,7 +1,10 @@
 //! What a result holds, for every kind of text.
 
 mod cleaning;
+mod everyday;
+mod json;
 mod logs;
+mod markers;
 mod properties;
 mod shapes;
 

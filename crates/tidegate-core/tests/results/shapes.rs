@@ -1,149 +1,8 @@
-//! JSON, diffs, listings and documents.
+//! Diffs, listings and documents.
 
 use insta::assert_snapshot;
-use proptest::prelude::*;
-use serde_json::{Value, json};
-use tidegate_core::{Pointer, PointerError};
 
 use crate::{assert_holds, cap, cap_with, count, lines, word};
-
-fn shrunk(document: impl AsRef<[u8]>, tokens: u64) -> Value {
-    let result = cap(document, tokens);
-    serde_json::from_str(result.split_once('\n').unwrap().1)
-        .unwrap_or_else(|error| panic!("{error}: {result}"))
-}
-
-#[test]
-fn json_keeps_its_outline_and_small_fields() {
-    let rows: Vec<_> = (0..30_000).map(|id| json!({"id": id, "tags": ["a", "b"]})).collect();
-    let document = format!(
-        r#"{{"rows":{},"image":"{}","log":"{}","page":{{"next":"c2","big":12345678901234567890123}},"status":"partial"}}"#,
-        json!(rows),
-        "iVBORw0K".repeat(9000),
-        "é\\n \\ud83d\\ude80 \\ud83d ".repeat(9000),
-    );
-    assert_snapshot!(cap(&document, 260));
-    let result = shrunk(format!("\u{feff}{document}\r\n"), 10_000);
-    assert_eq!(
-        (&result["status"], &result["page"]["next"], &result["rows"][99]["id"]),
-        (&json!("partial"), &json!("c2"), &json!(99))
-    );
-}
-
-#[test]
-fn a_small_field_survives_among_many_large_ones_and_after_many_small_ones() {
-    let large = |range: std::ops::Range<usize>| {
-        range.map(|n| format!("\"k{n}\":\"{}\",", "some text ".repeat(90))).collect::<String>()
-    };
-    let small: String = (0..50_000).map(|n| format!("\"s{n}\":{n},")).collect();
-    let result = shrunk(
-        format!(
-            "{{{}\"status\":\"ok\",{}\"map\":{{{small}\"cursor\":7}}}}",
-            large(0..4000),
-            large(4000..8000)
-        ),
-        3000,
-    );
-    assert_eq!(result["status"], "ok");
-    let result = shrunk(format!("{{\"map\":{{{small}\"cursor\":7}}}}"), 3000);
-    assert_eq!(result["map"]["cursor"], 7);
-    assert!(result["map"]["[...]"].as_str().unwrap().ends_with("of 50001 keys omitted]"));
-}
-
-#[test]
-fn keys_past_the_limit_are_only_counted() {
-    let keys: String = (0..100_000).map(|n| format!("\"s{n}\":0,")).collect();
-    let result = shrunk(format!("{{{keys}\"late\":1}}"), 500);
-    assert!(result.get("s99999").is_some() && result.get("late").is_none());
-    assert!(result["[...]"].as_str().unwrap().contains("of 100001 keys"));
-}
-
-#[test]
-fn what_only_looks_like_json_is_a_log() {
-    let array = serde_json::to_string_pretty(&(0..20_000).collect::<Vec<_>>()).unwrap();
-    let nested = |depth: usize| format!("{}{array}{}", "[".repeat(depth - 1), "]".repeat(depth - 1));
-    assert_holds(&cap(nested(128), 500), &["JSON, shrunk"]);
-    for text in [
-        nested(129),
-        array[..array.len() - 1].to_owned(),
-        format!("{array}x"),
-        lines(9000, |n| format!("{{\"n\":{n}}}")),
-    ] {
-        let result = cap(text, 500);
-        assert!(!result.contains("JSON") && result.contains("[... lines "), "{result}");
-    }
-}
-
-fn value() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![
-        any::<i32>().prop_map(Value::from),
-        any::<bool>().prop_map(Value::from),
-        ".{0,60}".prop_map(Value::from),
-        Just(json!(-1.5e300))
-    ];
-    leaf.prop_recursive(5, 400, 12, |inner| {
-        let object = prop::collection::vec(("[a-c/~é]{0,2}", inner.clone()), 0..12)
-            .prop_map(|fields| fields.into_iter().collect());
-        prop_oneof![prop::collection::vec(inner, 0..12).prop_map(Value::from), object]
-    })
-}
-
-fn pointers(value: &Value, here: String) -> Vec<String> {
-    let below: Vec<(String, &Value)> = match value {
-        Value::Array(items) => items.iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, field)| (key.replace('~', "~0").replace('/', "~1"), field)).collect()
-        }
-        _ => Vec::new(),
-    };
-    below
-        .into_iter()
-        .flat_map(|(step, value)| pointers(value, format!("{here}/{step}")))
-        .chain([here.clone()])
-        .collect()
-}
-
-fn find(text: &str, pointer: &str, piece: usize) -> Result<String, PointerError> {
-    let mut finder = Pointer::new(pointer)?;
-    let characters: Vec<char> = text.chars().collect();
-    let part: String =
-        characters.chunks(piece).map(|piece| finder.feed(&String::from_iter(piece)).to_owned()).collect();
-    finder.finish().map(|_| part)
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn any_document_stays_json_at_any_cap(value in value(), tokens in 100..1500u64) {
-        let document = json!({"data": vec![value; 2000], "status": "done"});
-        prop_assume!(document["data"][0].to_string().len() < 2000);
-        prop_assert_eq!(&shrunk(document.to_string(), tokens)["status"], "done");
-    }
-
-    #[test]
-    fn a_pointer_finds_what_serde_json_finds(value in value(), pick in any::<prop::sample::Index>(), piece in 1..50usize) {
-        let document = json!([value]);
-        let (text, all) = (format!("{document:#}"), pointers(&document, String::new()));
-        let pointer = pick.get(&all);
-        prop_assert_eq!(&serde_json::from_str::<Value>(&find(&text, pointer, piece).unwrap()).unwrap(), document.pointer(pointer).unwrap());
-        prop_assert_eq!(find(&text, &format!("{pointer}/none"), piece), Err(PointerError::Missing(pointer.matches('/').count())));
-    }
-
-    #[test]
-    fn we_take_for_json_what_serde_json_does(parts in prop::collection::vec(r#"[\[\]{}:, ]|"a"|"\\[nq]"|-?0?1|1\.5?|1e\+?2|true|nul"#, 0..8)) {
-        let text = format!("[{}]", parts.concat());
-        prop_assert_eq!(find(&text, "/x/y", 1) != Err(PointerError::NotJson), serde_json::from_str::<Value>(&text).is_ok(), "{}", text);
-    }
-}
-
-#[test]
-fn an_index_has_no_sign_and_no_leading_zero() {
-    assert_eq!(find("[5, 6]", "/0", 1).unwrap(), "5");
-    for pointer in ["/00", "/01", "/+1"] {
-        assert_eq!(find("[5, 6]", pointer, 1), Err(PointerError::Missing(0)));
-    }
-}
 
 fn file_diff(name: &str, added: usize) -> String {
     let header = format!(
@@ -163,9 +22,9 @@ fn a_diff_names_every_file_and_keeps_small_hunks_whole() {
     );
     assert_holds(
         &result,
-        &["[... Cargo.lock: +400000 -1]\n", "    Fix the error\n", &files, "+error 5 of Cargo.lock\n"],
+        &["[... Cargo.lock: +400000 -1 in all]\n", "    Fix the error\n", &files, "+error 5 of Cargo.lock\n"],
     );
-    (0..12).for_each(|n| assert_holds(&result, &[&format!("[... src/f{n}.rs: +3 -1]\n")]));
+    assert!(!result.contains("[... src/"), "a file that is shown whole needs no count: {result}");
     assert_snapshot!(cap((0..5000).map(|n| file_diff(&format!("f{n}"), 2)).collect::<String>(), 150));
 }
 
@@ -190,11 +49,7 @@ fn every_file_with_matches_is_there_with_its_count() {
     let result = cap_with(matches, 2000, Some(0));
     assert_holds(
         &result,
-        &[
-            "[... big.rs: 9,000 matches]\n",
-            "[... src/m7.rs: 1 match]\n",
-            "src/m7.rs:4:fn error() {\nsrc/m7.rs-5-}\n",
-        ],
+        &["[... big.rs: 9,000 matches in all]\n", "src/m7.rs:4:fn error() {\nsrc/m7.rs-5-}\n"],
     );
 }
 
@@ -219,23 +74,14 @@ fn source_and_prose_are_read_from_the_start() {
             "{result}"
         );
         assert!(
-            notice.ends_with(&format!("--lines {}:{}]", start.lines().count() + 1, text.lines().count())),
+            notice.ends_with(&format!(
+                "--lines {}:{}, --grep RE]",
+                start.lines().count() + 1,
+                text.lines().count()
+            )),
             "{notice}"
         );
     }
-}
-
-#[test]
-fn a_thousand_small_fields_come_before_an_arrays_second_item() {
-    let rows = lines(50_000, |n| format!("\"row {n}\",")).replace('\n', "");
-    let fields = |count: usize| lines(count, |n| format!("\"k{n}\":0,")).replace('\n', "");
-    let result = shrunk(format!("{{\"rows\":[{rows}0],{}\"last\":0}}", fields(5000)), 6000);
-    let (keys, items) = (result.as_object().unwrap().len(), result["rows"].as_array().unwrap().len());
-    // Beside them stand the array and the marker.
-    assert!(keys == 1002 && items > 10, "{keys} keys, {items} items");
-    let result = shrunk(format!("{{\"rows\":[{rows}0],{}\"last\":0}}", fields(5000)), 3000);
-    // Items get only the scraps of room that the fields leave.
-    assert!(result["rows"].as_array().unwrap().len() < 20 && result.get("k500").is_some());
 }
 
 #[test]
@@ -269,9 +115,38 @@ fn a_log_that_reads_like_prose_or_code_still_shows_its_failure() {
         let log = lines(20_000, |n| if n == 11_111 { failure.to_owned() } else { usual(n) });
         assert_holds(&cap(log, 2000), &[failure]);
     }
-    let source = lines(20_000, |n| match n {
-        11_111 => "def fail(): raise KeyError('error: no such key')".to_owned(),
-        _ => format!("def step{n}(): return {n}"),
-    });
-    assert!(!cap(source, 2000).contains("KeyError"));
+}
+
+#[test]
+fn a_merge_and_a_diff_by_words_name_every_file_with_a_true_count() {
+    let merge = |name: &str| {
+        let header = format!(
+            "diff --cc {name}\nindex 1,2..0\n--- a/{name}\n+++ b/{name}\n@@@ -1,900 -1,900 +1,1800 @@@\n"
+        );
+        header + &lines(900, |n| format!(" +ours {n} of {name}\n+ theirs {n} of {name}"))
+    };
+    let by_words = |name: &str, indent: &str| {
+        let header =
+            format!("diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1,900 +1,900 @@\n");
+        header + &lines(900, |n| format!("{indent}x{n} [-=-]{{+:=+}} 1 of {name}"))
+    };
+    for (file, count) in [
+        (&merge as &dyn Fn(&str) -> String, "+1800 -0"),
+        (&|name| by_words(name, ""), "904 lines"),
+        (&|name| by_words(name, "  "), "904 lines"),
+    ] {
+        let result = cap(["one", "two", "six"].map(file).concat(), 2000);
+        let mut current = "";
+        for line in result.lines() {
+            current = line.strip_prefix("+++ b/").unwrap_or(current);
+            assert!(
+                line.split_once(" of ").is_none_or(|(_, own)| own == current || line.starts_with('[')),
+                "{line} is under {current}"
+            );
+        }
+        assert_holds(
+            &result,
+            &[&format!("[... one: {count} in all]\n[... two: {count} in all]\n[... six: {count} in all]")],
+        );
+    }
 }

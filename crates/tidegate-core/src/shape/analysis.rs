@@ -3,14 +3,17 @@
 use std::collections::VecDeque;
 
 use super::skim::Skimmer;
-use super::{Capacity, Window};
+use super::windows::Window;
+use super::{Shape, Shapes};
+use crate::capacity::Capacity;
 use crate::clean::{Cleaner, count_newlines};
 use crate::select::Pool;
-use crate::shape::{Shape, Shapes};
 
 /// Every line up to here gets full analysis. Past either mark the stream is a firehose, and is skimmed.
 const FULL_BYTES: u64 = 4 << 20;
 const FULL_LINES: u64 = 100_000;
+/// Up to here, each line of a firehose is still checked for an unusual start. Later, only words of failure are found.
+const EVERY_LINE_BYTES: u64 = 64 << 20;
 /// What has been one JSON document for this long will be shrunk as one, so its lines are only skimmed.
 const LIKELY_JSON: u64 = 256 << 10;
 /// The lines at the end that get full analysis again, as far as the queue holds them.
@@ -48,7 +51,8 @@ impl Analysis {
 
     fn skim(&mut self, window: &Window) {
         let (mut from, mut newlines) = (0, window.newlines);
-        for span in self.skimmer.get_or_insert_with(Skimmer::new).spans(&window.bytes, &self.pool) {
+        let skimmer = self.skimmer.get_or_insert_with(Skimmer::new);
+        for span in skimmer.spans(&window.bytes, &mut self.pool, self.bytes < EVERY_LINE_BYTES) {
             let (passed, chosen) = (&window.bytes[from..span.start], &window.bytes[span.clone()]);
             let passed_newlines = count_newlines(passed);
             self.pass(passed, passed_newlines);

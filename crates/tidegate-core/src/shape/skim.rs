@@ -1,4 +1,5 @@
-//! Reading a firehose: a vectorised scan for failure words picks the few places that get full analysis.
+//! Reading a firehose: a vectorised scan for failure words, and a quick look at how each line starts, pick the few places
+//! that get full analysis.
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
@@ -12,7 +13,7 @@ use crate::select::{Pool, Reading};
 
 /// Cases are spelled out, since a scan that ignores case is not vectorised. It is fastest if each word has
 /// four bytes or more.
-static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
+pub(super) static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
     searcher(&[
         "rror",
         "ERRO",
@@ -37,6 +38,12 @@ static ANY_FAILURE: LazyLock<AhoCorasick> = LazyLock::new(|| {
         "✖ ",
         "✗ ",
         "❌ ",
+        "Fehler",
+        "rreur",
+        "шибка",
+        "错误",
+        "エラー",
+        "오류",
     ])
 });
 /// For the rest of a window that is too full of the words above.
@@ -78,17 +85,37 @@ impl Skimmer {
     }
 
     /// The parts of `window` that deserve full analysis, in order and apart.
-    pub(super) fn spans(&mut self, window: &[u8], pool: &Pool) -> Vec<Range<usize>> {
+    pub(super) fn spans(&mut self, window: &[u8], pool: &mut Pool, every_line: bool) -> Vec<Range<usize>> {
         self.allowance = (self.allowance + PER_WINDOW).min(BURST);
-        let mut spans: Vec<Range<usize>> = Vec::new();
+        let mut lines = self.failures(window, pool);
+        let mut from = 0;
+        for lf in memchr::memchr_iter(b'\n', if every_line { window } else { &[] }) {
+            if pool.is_unusual(&window[from..lf]) {
+                lines.push(from..lf);
+            }
+            from = lf + 1;
+        }
+        lines.sort_unstable_by_key(|line| line.start);
+        let mut spans = Vec::new();
         if std::mem::take(&mut self.block_goes_on) {
             self.admit(window, 0..0, &mut spans);
         }
+        for line in lines {
+            if self.allowance > 0 {
+                self.admit(window, line, &mut spans);
+            }
+        }
+        spans
+    }
+
+    /// The lines that report trouble of a new kind.
+    fn failures(&mut self, window: &[u8], pool: &Pool) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
         let mut causes = Vec::new();
         let mut at = 0;
         for (words, mut work) in [&ANY_FAILURE, &PLAIN_FAILURE].into_iter().zip(WORK) {
             while work > 0 {
-                let Some(word) = words.find(Input::new(window).range(at..)) else { return spans };
+                let Some(word) = words.find(Input::new(window).range(at..)) else { return found };
                 at = word.end();
                 work -= WORD_COST;
                 if in_name(window, word.range()) {
@@ -107,11 +134,11 @@ impl Skimmer {
                     && !causes.contains(&reading.cause)
                 {
                     causes.push(reading.cause);
-                    self.admit(window, line, &mut spans);
+                    found.push(line);
                 }
             }
         }
-        spans
+        found
     }
 
     /// Whether no line like this one, digits aside, was seen lately.
@@ -152,7 +179,7 @@ fn in_name(window: &[u8], word: Range<usize>) -> bool {
 }
 
 /// The word's line, or as much of it as lies near the word, in whole characters.
-fn line_around(window: &[u8], word: Range<usize>) -> Range<usize> {
+pub(super) fn line_around(window: &[u8], word: Range<usize>) -> Range<usize> {
     let boundary = |at: usize| (at..window.len()).take(4).find(|&at| window[at] & 0xc0 != 0x80).unwrap_or(at);
     let (floor, ceiling) = (word.start.saturating_sub(AROUND), window.len().min(word.end + AROUND));
     let start = memchr::memrchr2(b'\n', b'\r', &window[floor..word.start]).map(|at| floor + at + 1);
