@@ -3,7 +3,7 @@
 //! A [`Setup`] edits a host's settings so that it hands each finished result to [`hook`], which may answer with a
 //! bounded one. Output is cut there and no sooner, because only there is it known that a model will read it. What a
 //! hook cannot do is left to the [`shim`]. Both keep a journal for each conversation, from which results are paced and
-//! [`conversations`] are counted.
+//! [`conversations`] are counted. A [`Redirect`] points a host, or any other program, at the gateway.
 //!
 //! ```
 //! use tidegate_hosts::{Host, Places, Scope, Setup};
@@ -23,6 +23,7 @@ mod doctor;
 mod hook;
 mod hosts;
 mod recall;
+mod redirect;
 mod setup;
 mod shim;
 
@@ -31,5 +32,6 @@ pub use doctor::{Checkup, Finding, examine};
 pub use hook::hook;
 pub use hosts::{Host, UnknownHost, with_sandboxes};
 pub use recall::for_recall;
+pub use redirect::{NoUpstream, Redirect, RedirectError, Upstreams};
 pub use setup::{Places, Plan, Scope, Setup, SetupError};
 pub use shim::shim;

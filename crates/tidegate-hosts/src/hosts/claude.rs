@@ -5,6 +5,8 @@
 //! output beside it. It leaves alone whatever the model may have read while it ran: Monitor's output, which is no
 //! file, and that of a call in the background, which the hook has noted in the journal.
 
+mod redirect;
+
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use crate::conversation::{Agent, Event, Journal, Reply, ShellCall, Tally, record
 use crate::cut::{Cap, Cutter, MOST_COPIED, Output, Readable, Source};
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::{Hook, text_of};
+use crate::redirect::{Draft, RedirectError};
 use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup};
 use crate::shim::{EXITS, Relay, Shell, TEXT_VARIABLE};
 
@@ -52,6 +55,10 @@ const CUT_AT_EXIT: &str = "exit";
 impl Adapter for Claude {
     fn name(&self) -> &'static str {
         "claude"
+    }
+
+    fn package(&self) -> &'static str {
+        "@anthropic-ai/claude-code"
     }
 
     fn user_folder(&self, places: &Places) -> PathBuf {
@@ -219,6 +226,10 @@ impl Adapter for Claude {
         causes
             .map(|cause| Finding::Broken(format!("{cause}, so our hook does not run and nothing is bounded")))
             .collect()
+    }
+
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError> {
+        redirect::to_gateway(draft)
     }
 }
 

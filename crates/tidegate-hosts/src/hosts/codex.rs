@@ -1,6 +1,8 @@
 //! Codex. Its models call tools from scripts, and no hook can tell what a script will print, so nothing is cut. The
 //! shim saves each command's output on its way, and when Codex has cut that, the hook says how to recall it.
 
+mod redirect;
+
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -13,6 +15,7 @@ use crate::conversation::{Event, Reply, Tally, records};
 use crate::cut::Cap;
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::{Hook, text_of};
+use crate::redirect::{Draft, RedirectError};
 use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup};
 use crate::shim::{Relay, Shell};
 
@@ -38,6 +41,10 @@ const BYTES_PER_TOKEN: u64 = 4;
 impl Adapter for Codex {
     fn name(&self) -> &'static str {
         "codex"
+    }
+
+    fn package(&self) -> &'static str {
+        "@openai/codex"
     }
 
     fn user_folder(&self, places: &Places) -> PathBuf {
@@ -182,6 +189,11 @@ impl Adapter for Codex {
             );
         }
         found
+    }
+
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError> {
+        redirect::to_gateway(draft);
+        Ok(())
     }
 }
 

@@ -4,6 +4,8 @@
 //! The shim is reached through `BASH_ENV`, since Gemini hangs on a job that a command leaves behind, and on a flood.
 //! Results are bounded without it.
 
+mod redirect;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -18,6 +20,7 @@ use crate::conversation::{Event, Reply, records};
 use crate::cut::{Cap, Cutter, Output, Readable, Source, create_private};
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::{Hook, text_of};
+use crate::redirect::{Draft, RedirectError};
 use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup, on_path, read_value};
 use crate::shim::{Relay, Shell};
 
@@ -43,6 +46,10 @@ const STATUSES: [&str; 5] = [END_TAG, "Process Group PGID: ", "Background PIDs: 
 impl Adapter for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
+    }
+
+    fn package(&self) -> &'static str {
+        "@google/gemini-cli"
     }
 
     fn user_folder(&self, places: &Places) -> PathBuf {
@@ -231,6 +238,11 @@ impl Adapter for Gemini {
         }));
         found
     }
+
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError> {
+        redirect::to_gateway(draft);
+        Ok(())
+    }
 }
 
 /// How the name of a file with a cut result starts.
@@ -247,13 +259,18 @@ fn files_in(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Gemini {
-    /// The one `.env` file that Gemini loads when it is started in `folder`.
-    fn loaded_env_file(&self, places: &Places, folder: &Path) -> Option<PathBuf> {
-        let user = self.user_folder(places);
-        let folders = folder.ancestors().chain(user.parent());
+    /// The `.env` files that Gemini finds when it is started in `folder`, in the order in which it looks.
+    fn env_files(&self, places: &Places, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        let home = self.user_folder(places).parent().map(Path::to_owned);
+        let folders = folder.ancestors().map(Path::to_owned).chain(home);
         folders
             .flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")])
-            .find(|path| path.exists())
+            .filter(|path| path.exists())
+    }
+
+    /// The one of them that it loads.
+    fn loaded_env_file(&self, places: &Places, folder: &Path) -> Option<PathBuf> {
+        self.env_files(places, folder).next()
     }
 
     /// `BASH_ENV` goes only into Gemini's own file, since applications load a plain `.env` too. And as Gemini loads one

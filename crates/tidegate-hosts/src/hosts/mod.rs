@@ -19,6 +19,7 @@ use crate::conversation::Reply;
 use crate::cut::Cap;
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::Hook;
+use crate::redirect::{Draft, RedirectError};
 use crate::setup::{HostSettings, Places, Route, Setup};
 use crate::shim::{Relay, Shell};
 pub use claude::with_sandboxes;
@@ -51,6 +52,9 @@ pub(crate) const SHELL_TABLE: &str = "shell";
 pub(crate) trait Adapter {
     /// Its name on the command line.
     fn name(&self) -> &'static str;
+
+    /// Its package for Node.
+    fn package(&self) -> &'static str;
 
     /// The folder of its settings for this user.
     fn user_folder(&self, places: &Places) -> PathBuf;
@@ -124,6 +128,9 @@ pub(crate) trait Adapter {
 
     /// What in its settings or the environment keeps it from taking the route.
     fn obstacles(&self, setup: &Setup, settings: &HostSettings) -> Vec<Finding>;
+
+    /// Points it at the gateway, beyond the SDKs' variables, and says where its requests would have gone.
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError>;
 }
 
 impl Host {

@@ -16,13 +16,15 @@ use crate::Scope;
 use crate::cut::{Cap, Output, Readable, Source, create_private};
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::Hook;
-use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup};
+use crate::redirect::{ANTHROPIC, Draft, OPENAI, RedirectError};
+use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup, json_value, means_on};
 use crate::shim::{Relay, Shell};
 
 pub(super) struct Opencode;
 
 /// Our plugin sets it for the commands of a conversation. opencode starts its shell for other purposes too.
 const CONVERSATION: &str = "TIDEGATE_CONVERSATION";
+const INLINE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 /// Without us, opencode would run the user's own shell.
 const CHOOSE_SHELL: &str = r#"case $SHELL in "$0") ;; */bash | */zsh) shell=$SHELL ;; esac"#;
 /// A file is paged by opencode. A skill and a sub-agent's report are instructions, of which a part is worse than all.
@@ -43,6 +45,10 @@ impl Adapter for Opencode {
         "opencode"
     }
 
+    fn package(&self) -> &'static str {
+        "opencode-ai"
+    }
+
     fn user_folder(&self, places: &Places) -> PathBuf {
         places.folder("XDG_CONFIG_HOME", ".config").join("opencode")
     }
@@ -61,7 +67,7 @@ impl Adapter for Opencode {
     }
 
     fn settings_variable(&self) -> Option<&'static str> {
-        Some("OPENCODE_CONFIG_CONTENT")
+        Some(INLINE_SETTINGS)
     }
 
     fn route(&self, setup: &Setup) -> Route {
@@ -178,6 +184,31 @@ impl Adapter for Opencode {
             )));
         }
         found
+    }
+
+    /// A `baseURL` would do for the providers that we know, but to name a provider in the settings switches it on.
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError> {
+        for sdk in [ANTHROPIC, OPENAI] {
+            draft.rebase(&sdk, "opencode/", sdk.plain(&draft.places), false);
+        }
+        let is_pure = draft.places.variable("OPENCODE_PURE").is_some_and(|value| means_on(&value));
+        if draft.is_command && (is_pure || draft.line.has(&["--pure"])) {
+            draft.caution(
+                "opencode is to load no plugins, which we need for a provider with a base URL of its own",
+            );
+        }
+        if draft.is_command
+            && (draft.line.first_argument() == Some("attach") || !draft.line.uses(&["--attach"]).is_empty())
+        {
+            draft.caution("the opencode server that this attaches to asks the model");
+        }
+        let mut settings = json_value(&draft.places.variable(INLINE_SETTINGS).unwrap_or_default());
+        let plugins = settings.as_object_mut().map(|settings| settings.entry("plugin").or_insert(json!([])));
+        let plugins =
+            plugins.and_then(Value::as_array_mut).ok_or(RedirectError::Settings(INLINE_SETTINGS))?;
+        plugins.push(draft.plugin()?.to_string_lossy().into());
+        draft.set(INLINE_SETTINGS, settings.to_string());
+        Ok(())
     }
 }
 

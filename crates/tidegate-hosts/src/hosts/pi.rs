@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Adapter;
 use super::plugin::{self, ShellResult, USUAL_CAP};
+use super::{Adapter, Host};
 use crate::Scope;
 use crate::cut::{Cap, Readable};
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::Hook;
+use crate::redirect::{Draft, RedirectError};
 use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup, read_value};
 
 pub(super) struct Pi;
@@ -21,10 +22,15 @@ const RESERVE_TOKENS: u64 = 16_384;
 /// How pi's last line on a command that did not succeed starts.
 const STATUSES: [&str; 4] =
     ["Command exited with code", "Command timed out", "Command aborted", "Command terminated"];
+const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
 
 impl Adapter for Pi {
     fn name(&self) -> &'static str {
         "pi"
+    }
+
+    fn package(&self) -> &'static str {
+        "@earendil-works/pi-coding-agent"
     }
 
     fn user_folder(&self, places: &Places) -> PathBuf {
@@ -120,6 +126,16 @@ impl Adapter for Pi {
             }
         }
         found
+    }
+
+    fn redirect(&self, draft: &mut Draft) -> Result<(), RedirectError> {
+        draft.caution_if_in_script(Host::Pi);
+        // Behind an option, a subcommand would be taken for a prompt.
+        if draft.is_command && !draft.line.first_argument().is_some_and(|word| SUBCOMMANDS.contains(&word)) {
+            let extension = draft.plugin()?;
+            draft.line.insert(None, ["--extension".into(), extension.into()]);
+        }
+        Ok(())
     }
 }
 

@@ -23,6 +23,16 @@ pub(crate) fn read_value(path: &Path) -> Value {
     fs::read_to_string(path).map_or(Value::Null, |text| parse_value(Format::of(path), &text))
 }
 
+/// The same for JSON that is given in place.
+pub(crate) fn json_value(text: &str) -> Value {
+    parse_value(Format::Json, text)
+}
+
+/// The same for TOML.
+pub(crate) fn toml_value(text: &str) -> Value {
+    parse_value(Format::Toml, text)
+}
+
 fn parse_value(format: Format, text: &str) -> Value {
     Document::parse(format, text).ok().and_then(|document| document.get(&[])).unwrap_or_default()
 }
@@ -30,6 +40,11 @@ fn parse_value(format: Format, text: &str) -> Value {
 impl HostSettings {
     pub(crate) fn new(host: Host, places: Places) -> Self {
         Self { places: Some(places).into(), ..Self::of_user(host) }
+    }
+
+    /// Those that come from these sources, of which a later one overrides an earlier one.
+    pub(crate) fn of_layers(host: Host, places: Places, layers: Vec<(PathBuf, Value)>) -> Self {
+        Self { layers: layers.into(), ..Self::new(host, places) }
     }
 
     /// Those in force for this process, which the host or one of its commands has started.
@@ -47,9 +62,9 @@ impl HostSettings {
         self.layers.get_or_init(|| {
             let adapter = self.host.adapter();
             let files = self.places().map(|places| adapter.settings_files(places)).unwrap_or_default();
-            let inline = adapter.settings_variable().and_then(|name| {
-                Some((PathBuf::from(name), parse_value(Format::Json, &self.variable(name)?)))
-            });
+            let inline = adapter
+                .settings_variable()
+                .and_then(|name| Some((PathBuf::from(name), json_value(&self.variable(name)?))));
             files.into_iter().map(|path| (path.clone(), read_value(&path))).chain(inline).collect()
         })
     }
@@ -76,6 +91,10 @@ impl HostSettings {
 
     /// Whether a variable that is a switch is on.
     pub(crate) fn is_on(&self, name: &str) -> bool {
-        self.variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
+        self.variable(name).is_some_and(|value| means_on(&value))
     }
+}
+
+pub(crate) fn means_on(value: &str) -> bool {
+    ["1", "true", "yes", "on"].contains(&&*value.to_lowercase())
 }

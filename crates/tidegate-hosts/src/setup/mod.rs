@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::Host;
 use document::{Document, Format, Keys};
-pub(crate) use host_settings::{HostSettings, read_value};
+pub(crate) use host_settings::{HostSettings, json_value, means_on, read_value, toml_value};
 pub use places::Places;
 pub(crate) use places::on_path;
 pub use plan::Plan;

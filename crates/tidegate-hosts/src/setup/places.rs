@@ -19,6 +19,8 @@ pub struct Places {
     pub(crate) bash: PathBuf,
     /// Whether the hosts' own variables count.
     pub(crate) from_environment: bool,
+    /// Variables that a host will have beyond ours. A later one overrides an earlier one.
+    variables: Vec<(String, String)>,
 }
 
 pub(crate) fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
@@ -48,7 +50,14 @@ impl Places {
             scripts,
             tidegate: link.unwrap_or(own),
             from_environment: true,
+            variables: Vec::new(),
         })
+    }
+
+    /// The same to read settings from, which needs no bash and no more of a home folder than there is.
+    pub(crate) fn for_reading() -> Self {
+        let usual = Self::under(&env::home_dir().unwrap_or_else(|| "/".into()), "tidegate");
+        Self { project: env::current_dir().unwrap_or_default(), from_environment: true, ..usual }
     }
 
     /// The usual places under `home`, which is also the project, whatever the environment says.
@@ -60,11 +69,20 @@ impl Places {
             tidegate: tidegate.into(),
             bash: "/bin/bash".into(),
             from_environment: false,
+            variables: Vec::new(),
         }
     }
 
+    pub(crate) fn with_variable(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
     pub(crate) fn variable(&self, name: &str) -> Option<String> {
-        variable(name).filter(|_| self.from_environment)
+        match self.variables.iter().rfind(|(other, _)| other == name) {
+            Some((_, value)) => Some(value.clone()).filter(|value| !value.is_empty()),
+            None => variable(name).filter(|_| self.from_environment),
+        }
     }
 
     /// The folder that a host's variable names, or else the usual one under the home folder.
