@@ -41,8 +41,8 @@ pub use claims::{Claimed, Claims};
 pub use clean::{clean, count_newlines, finished_len, safe_cut};
 pub use id::{id_from, is_id};
 pub use ledger::{
-    Activity, Admit, Allowance, Amount, Fold, Ledger, LedgerError, PastTurn, Reservation, TurnSoFar, Usage,
-    Warning,
+    Activity, Admit, Allowance, Amount, Fold, Held, Ledger, LedgerError, Next, PastTurn, Pool, Reservation,
+    Spend, Terms, TurnSoFar, Usage, Warning,
 };
 pub use limits::{Limit, LimitError, Limits, Scope};
 pub use money::{Dollars, Price};

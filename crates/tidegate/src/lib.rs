@@ -54,8 +54,8 @@ pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Storage, Store
 pub use tidegate_core::{
     Activity, Admit, Allowance, Amount, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Dollars,
     Draw, Fold, Grouped, Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START,
-    Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Stream,
-    Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
+    Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Spend,
+    Stream, Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
 };
 use tidegate_core::{Capture, Draft, Excerpt, Pointer, PointerError, is_id, safe_cut};
 #[cfg(feature = "tools")]

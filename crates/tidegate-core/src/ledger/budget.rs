@@ -64,14 +64,16 @@ impl fmt::Display for Amount {
 }
 
 /// What was spent or lent, in both units.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Spend {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spend {
+    /// In tokens.
     pub tokens: Tokens,
+    /// In money, as far as prices were known.
     pub usd: Dollars,
 }
 
 impl Spend {
-    pub fn of(budget: Option<Amount>) -> Self {
+    pub(super) fn of(budget: Option<Amount>) -> Self {
         let (tokens, usd) = (budget.and_then(Amount::tokens), budget.and_then(Amount::usd));
         Self { tokens: tokens.unwrap_or_default(), usd: usd.unwrap_or_default() }
     }
@@ -105,6 +107,13 @@ pub(super) struct Rates {
     pub input: f64,
     pub cached: f64,
     pub output: f64,
+}
+
+impl Rates {
+    /// The most that a request costs, which is with nothing cached.
+    pub fn of(self, input: Tokens, reply: Tokens) -> f64 {
+        (input.0 as f64 * self.input + reply.0 as f64 * self.output).ceil()
+    }
 }
 
 /// What the latest requests say about the next ones. The plan, which must hold if the cache misses, uses none of it.

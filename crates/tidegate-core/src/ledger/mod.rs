@@ -13,22 +13,26 @@ mod paging;
 mod piecemeal;
 mod plan;
 mod policy;
+mod pool;
+mod sharing;
 #[cfg(test)]
 mod tests;
 
 pub use admission::Admit;
-pub use budget::Amount;
+pub use budget::{Amount, Spend};
 pub use folding::Fold;
 pub use notice::Warning;
 pub(crate) use notice::{IMITATION, imitates};
 pub use opening::{LedgerError, PastTurn};
 pub use paging::Activity;
 pub use piecemeal::{Allowance, TurnSoFar};
+pub use pool::{Pool, Terms};
+pub use sharing::{Held, Next};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Dollars, Tokenizer, Tokens};
-use budget::{Spend, Trend};
+use budget::Trend;
 use folding::{Foldable, Outlook};
 use paging::Reads;
 use plan::{Limit, Meter, REPORT_PROMPT};
@@ -128,6 +132,9 @@ pub struct Ledger {
     lent: Spend,
     /// How many those are.
     children: u64,
+    /// What the others in its pool had spent when it last drew on that.
+    #[serde(default)]
+    elsewhere: Spend,
     /// The next request's input, in the provider's tokens.
     history: Tokens,
     /// The same by our own count.
@@ -251,12 +258,9 @@ impl Ledger {
     }
 
     fn charge(&mut self, usage: Usage) -> Tokens {
-        let cached = usage.cached.min(usage.input);
-        let weighted = Tokens((cached.0 as f64 * self.limits.cached_weight.0).ceil() as u64);
-        let tokens = usage.input - cached + weighted + usage.output;
-        let usd = self.limits.price.map(|price| price.of(usage)).unwrap_or_default();
-        (self.spent, self.planned_reply) = (self.spent + Spend { tokens, usd }, None);
-        tokens
+        let charge = self.limits.charge(usage);
+        (self.spent, self.planned_reply) = (self.spent + charge, None);
+        charge.tokens
     }
 
     /// Records a message that is no tool result, such as the user's next question.
@@ -294,7 +298,7 @@ impl Ledger {
 
     fn outlook(&self) -> Outlook {
         let foldable = self.foldable.map(|tokens| self.surely(tokens));
-        Outlook { used: self.spent + self.lent, history: self.history, foldable }
+        Outlook { used: self.spent + self.lent + self.elsewhere, history: self.history, foldable }
     }
 
     fn window(&self) -> Option<&Meter> {

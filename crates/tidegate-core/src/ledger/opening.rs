@@ -1,6 +1,6 @@
 //! Opening an account, for a new conversation or one that goes on.
 
-use super::budget::{Amount, Rates};
+use super::budget::{Amount, Spend};
 use super::folding::SPARED_TURNS;
 use super::plan::{LAST_TURNS, Limit, Meter};
 use super::policy::{Policy, Version};
@@ -43,6 +43,22 @@ pub enum LedgerError {
         spare: Amount,
         /// What the parent has.
         left: Amount,
+    },
+    /// Too little of a shared budget is left for one more agent or request.
+    #[error(
+        "the run's budget cannot fund this: it needs {needed}, and only {} of the {} that are left are not held by others",
+        free.figure(),
+        left.figure()
+    )]
+    RunSpent {
+        /// The least that would do.
+        needed: Amount,
+        /// What nobody holds.
+        free: Amount,
+        /// What is not spent.
+        left: Amount,
+        /// Enough may be free once the requests that are in flight have been settled.
+        for_now: bool,
     },
     /// The budget is in money, and no price is known.
     #[error(
@@ -99,6 +115,7 @@ impl Ledger {
             spent,
             lent,
             children,
+            elsewhere: Spend::default(),
             history,
             counted,
             ratio,
@@ -134,12 +151,8 @@ impl Ledger {
         Ok(like.with_units(self.budget_meter(like)?.bare_plan(start, LAST_TURNS + 1).need.ceil()))
     }
 
-    fn budget_meter(&self, budget: Amount) -> Result<Meter, LedgerError> {
-        let [input, cached, output] = match budget {
-            Amount::Tokens(_) => [1.0, self.limits.cached_weight.0, 1.0],
-            Amount::Usd(_) => self.limits.price.ok_or(LedgerError::NoPrice)?.per_token(),
-        };
-        Ok(Meter::new(Limit::Budget(budget, Rates { input, cached, output }), self.limits.max_reply_tokens))
+    pub(super) fn budget_meter(&self, budget: Amount) -> Result<Meter, LedgerError> {
+        Ok(Meter::new(Limit::Budget(budget, self.limits.rates(budget)?), self.limits.max_reply_tokens))
     }
 
     fn window_meter(&self, window: Tokens) -> Result<Meter, LedgerError> {

@@ -14,6 +14,8 @@ const SENDS_IF_KEPT: f64 = 20.0;
 const WINDOW_PARTS: u64 = 3;
 /// Results are not shrunk below a quarter of their share without a warning, unless a fold will soon make room again.
 const QUIET_PARTS: u64 = 4;
+/// Where others may join at any time, a reply in flight holds a quarter of the agent's slack, unless that is too short.
+const REPLY_PARTS: u64 = 4;
 
 /// A failed command is likely to be run again and again, and its few telling lines survive a cut. So its output is
 /// sized for a run of this many turns, and later for a few more, in which each output is sent about five times.
@@ -44,8 +46,10 @@ impl Meter {
         // By the time of the reply the model has seen every result, so all could then be folded.
         let start = outlook.folding_later(0);
         let is_worth_taking = self.owed != Some(0) || self.usable_plan(outlook.folding_later(1), 1).fits();
+        let longest = self.plan(start, self.promised().max(1)).longest_reply();
+        let modest = Tokens(longest.0 / REPLY_PARTS).max(self.long_reply).min(longest);
         (is_worth_taking && self.bare_plan(start, 1).fits())
-            .then(|| self.plan(start, self.promised().max(1)).longest_reply().max(super::Ledger::MIN_REPLY))
+            .then(|| if self.leaves_room { modest } else { longest }.max(super::Ledger::MIN_REPLY))
     }
 
     /// The most that one failed command's output should take.

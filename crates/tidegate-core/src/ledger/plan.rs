@@ -74,9 +74,15 @@ pub(super) struct Meter {
     /// The latest warning left one turn at most.
     pub told_of_last_turn: bool,
     /// What is kept free for the results of each last turn. A turn is still taken if only `TURN_RESULTS` fit.
-    planned_results: Tokens,
+    pub planned_results: Tokens,
     /// The reply that room is kept for where it can be.
     pub long_reply: Tokens,
+    /// In a pool, how much may be used before this agent's share of the budget ends.
+    #[serde(default)]
+    pub stop_at: Option<f64>,
+    /// Others may join its pool at any time, so one reply is not to hold all that is spare.
+    #[serde(default)]
+    pub leaves_room: bool,
 }
 
 impl Meter {
@@ -87,11 +93,18 @@ impl Meter {
             told_of_last_turn: false,
             planned_results: Tokens(0),
             long_reply: Tokens(0),
+            stop_at: None,
+            leaves_room: false,
         };
-        meter.long_reply =
-            Tokens((meter.size().0 as f64 * LONG_REPLY) as u64).min(max_reply).max(Ledger::MIN_REPLY);
+        meter.share_among(1, max_reply, false);
         meter.expect_results(Tokens(0));
         meter
+    }
+
+    /// Sizes a long reply for one of so many agents that share the limit.
+    pub fn share_among(&mut self, agents: usize, max_reply: Tokens, leaves_room: bool) {
+        let long = Tokens((self.size().0 as f64 * LONG_REPLY / agents as f64) as u64);
+        (self.long_reply, self.leaves_room) = (long.min(max_reply).max(Ledger::MIN_REPLY), leaves_room);
     }
 
     /// Two thirds of a long reply. A turn with less room is taken only if it is owed, since real replies would often be cut.
@@ -123,7 +136,9 @@ impl Meter {
     /// What is left of a budget, or all of a window.
     pub fn available(&self, used: Spend) -> f64 {
         match self.limit {
-            Limit::Budget(budget, _) => (budget.units() - used.like(budget).units()).max(0.0),
+            Limit::Budget(budget, _) => {
+                (self.stop_at.unwrap_or(f64::MAX).min(budget.units()) - used.like(budget).units()).max(0.0)
+            }
             Limit::Window(window) => window.0 as f64,
         }
     }
@@ -191,7 +206,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// With a longer reply in the next turn.
-    fn with_reply(self, reply: Tokens) -> Self {
+    pub fn with_reply(self, reply: Tokens) -> Self {
         Self { need: self.need + (reply - Ledger::MIN_REPLY).0 as f64 * self.per_reply_token, ..self }
     }
 

@@ -3,6 +3,8 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::budget::{Amount, Rates, Spend};
+use super::{LedgerError, Usage};
 use crate::{Limits, Price, Setting, Share, Tokenizer, Tokens};
 
 /// The version of a saved ledger. docs/formats.md describes it.
@@ -50,6 +52,23 @@ impl Policy {
             max_reply_tokens,
             tokenizer: limits.tokenizer.clone(),
         }
+    }
+
+    /// What a request with this usage counts for.
+    pub fn charge(&self, usage: Usage) -> Spend {
+        let cached = usage.cached.min(usage.input);
+        let weighted = Tokens((cached.0 as f64 * self.cached_weight.0).ceil() as u64);
+        let usd = self.price.map(|price| price.of(usage)).unwrap_or_default();
+        Spend { tokens: usage.input - cached + weighted + usage.output, usd }
+    }
+
+    /// In the unit of `budget`.
+    pub fn rates(&self, budget: Amount) -> Result<Rates, LedgerError> {
+        let [input, cached, output] = match budget {
+            Amount::Tokens(_) => [1.0, self.cached_weight.0, 1.0],
+            Amount::Usd(_) => self.price.ok_or(LedgerError::NoPrice)?.per_token(),
+        };
+        Ok(Rates { input, cached, output })
     }
 }
 

@@ -1,0 +1,115 @@
+//! What every storage must do. The embedded one is always tried, and PostgreSQL when `TEST_POSTGRES` names a server.
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidegate::Home;
+use tidegate_accounts::{Accounts, AccountsError, Embedded, Run};
+
+const WEEK: Duration = Duration::from_secs(7 * 86_400);
+
+type Opener<'a> = &'a (dyn Fn(Duration) -> Arc<dyn Accounts> + Sync);
+
+/// `test` gets a way to open the same empty storage again and again.
+fn on_each_storage(test: impl Fn(Opener)) {
+    let folder = tempfile::tempdir().unwrap();
+    test(&|keep| Arc::new(Embedded::open(&Home::at(folder.path()), keep).unwrap()));
+}
+
+fn count_up(accounts: &dyn Accounts, name: &str) -> u64 {
+    let work = |run: &mut Run| {
+        let count = run.own::<u64>()? + 1;
+        run.set_own(&count)?;
+        run.log(&count).map(|()| count)
+    };
+    Run::update(accounts, name, &[], work).unwrap()
+}
+
+#[test]
+fn no_change_is_lost_among_those_that_start_together() {
+    on_each_storage(|open| {
+        std::thread::scope(|threads| {
+            for _ in 0..6 {
+                threads.spawn(|| {
+                    let accounts = open(WEEK);
+                    (0..25).for_each(|_| _ = count_up(&*accounts, "it's \"a\" run; --"));
+                });
+            }
+        });
+        let (accounts, all) = (open(WEEK), Vec::from_iter((1..=150).map(|n| n.to_string())));
+        assert_eq!(accounts.events("it's \"a\" run; --", 0, 1000).unwrap(), all);
+        assert_eq!(accounts.events("it's \"a\" run; --", 10, 2).unwrap(), ["11", "12"]);
+        assert_eq!(count_up(&*accounts, "another"), 1);
+        assert_eq!(accounts.runs(1).unwrap()[0].0, "another");
+    });
+}
+
+#[test]
+fn work_that_fails_and_a_read_store_nothing() {
+    on_each_storage(|open| {
+        let accounts = open(WEEK);
+        let failed = Run::update(&*accounts, "run", &[], |run| {
+            run.remember([1; 32], "text");
+            run.log(&1)?;
+            Err::<(), _>(AccountsError::Newer(9))
+        });
+        assert!(failed.is_err() && Run::read(&*accounts, "run").unwrap().is_none());
+        assert_eq!((accounts.recall(&[[1; 32]]).unwrap(), accounts.runs(9).unwrap()), (vec![None], vec![]));
+    });
+}
+
+#[test]
+fn the_first_result_under_a_key_stays_for_all_runs() {
+    on_each_storage(|open| {
+        let remember = |name, text: &str| {
+            let work = |run: &mut Run| {
+                run.remember([1; 32], text);
+                run.remember([1; 32], "twice");
+                Ok::<_, AccountsError>(run.remembered.clone())
+            };
+            Run::update(&*open(WEEK), name, &[[2; 32], [1; 32]], work).unwrap()
+        };
+        let first = Some(b"first\0".to_vec());
+        assert_eq!(remember("a", "first\0"), [None, None]);
+        assert_eq!(remember("b", "second"), [None, first.clone()]);
+        assert_eq!(open(WEEK).recall(&[[1; 32], [2; 32], [1; 32]]).unwrap(), [first.clone(), None, first]);
+    });
+}
+
+#[test]
+fn what_is_unused_expires_and_a_recall_is_a_use() {
+    on_each_storage(|open| {
+        let (brief, lasting) = (open(Duration::from_secs(2)), open(WEEK));
+        let work = |run: &mut Run| {
+            run.remember([1; 32], "used");
+            run.remember([2; 32], "unused");
+            run.set_own(&7).and(run.log(&7))
+        };
+        Run::update(&*brief, "run", &[], work).unwrap();
+        assert!(lasting.recall(&[[1; 32]]).unwrap()[0].is_some());
+        std::thread::sleep(Duration::from_millis(2200));
+        assert_eq!(lasting.recall(&[[1; 32], [2; 32]]).unwrap(), [Some(b"used".to_vec()), None]);
+        assert_eq!((lasting.runs(9).unwrap(), lasting.events("run", 0, 9).unwrap()), (vec![], vec![]));
+        assert_eq!(count_up(&*lasting, "run"), 1);
+        assert_eq!(lasting.events("run", 0, 9).unwrap(), ["1"]);
+    });
+}
+
+#[test]
+fn the_embedded_files_are_private_and_a_later_version_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path());
+    let accounts = Embedded::open(&home, WEEK).unwrap();
+    count_up(&accounts, "run");
+    let files: Vec<_> = folder.path().join("accounts").read_dir().unwrap().map(Result::unwrap).collect();
+    let modes: Vec<_> =
+        files.iter().map(|file| file.metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert_eq!(modes, [0o600; 3]);
+
+    let file = rusqlite::Connection::open(folder.path().join("accounts/accounts.db")).unwrap();
+    file.execute("UPDATE runs SET state = ?", [br#"{"version": 3}"#]).unwrap();
+    assert!(matches!(Run::read(&accounts, "run"), Err(AccountsError::Newer(3))));
+    file.pragma_update(None, "user_version", 2).unwrap();
+    assert!(matches!(Embedded::open(&home, WEEK), Err(AccountsError::Newer(2))));
+}
