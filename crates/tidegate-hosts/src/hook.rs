@@ -131,12 +131,15 @@ impl Hook<'_> {
     /// The counts of a result that the model gets as `shown`.
     pub(crate) fn tally(&self, shown: &str) -> Tally {
         let (bytes, tokens) = (shown.len() as u64, self.gate().limits().tokenizer.count(shown).0);
-        Tally { produced: bytes, shown: bytes, tokens, cut: false, recall: is_recall(self.payload.command()) }
+        let recall = is_recall(self.payload.command());
+        Tally { produced: bytes, shown: bytes, tokens, recall, ..Tally::default() }
     }
 
     /// Charges the turn for a result that is not ours to change.
     pub(crate) fn count(&self, shown: &str) {
-        self.agent.turn().append(Event::Result(self.tally(shown)));
+        self.agent
+            .turn()
+            .append(Event::Result(Tally { exempt: !self.payload.is_shell(), ..self.tally(shown) }));
     }
 
     /// Charges the turn for a result, and gives the text to show in its place, if any. `shown` is what the host would
@@ -176,6 +179,11 @@ impl Hook<'_> {
             ..self.tally(&text)
         }));
         Some(text)
+    }
+
+    /// Whether `output` is too small for any cut. Most are, and need no look at the host's settings.
+    pub(crate) fn is_small(&self, output: &Output) -> bool {
+        output.whole(self.gate().limits(), tidegate::Allowance::LEAST).is_some()
     }
 
     /// The same as [`Hook::admit`], for text that the host hands over in full.

@@ -49,7 +49,16 @@ fn a_read_counts_towards_the_turn() {
     machine.begin_turn("pi", "first", 20_000, 2);
     let read = json!({"hook_event_name": "PostToolUse", "tool_name": "read", "tool_response": "word ".repeat(29_000)});
     assert_eq!(machine.hook("pi", &read), Value::Null);
-    assert!(machine.run("pi", ORDINARY).contains(NOTICE));
+    assert!(machine.run("pi", &format!("{ORDINARY}; {ORDINARY}")).contains(NOTICE));
+}
+
+#[test]
+fn reads_leave_room_for_a_short_command() {
+    let machine = Machine::with("pi");
+    machine.begin_turn("pi", "first", 20_000, 2);
+    let read = json!({"hook_event_name": "PostToolUse", "tool_name": "read", "tool_response": "word ".repeat(50_000)});
+    assert_eq!(machine.hook("pi", &read), Value::Null);
+    assert!(!machine.run("pi", "seq 600").contains(NOTICE));
 }
 
 #[test]

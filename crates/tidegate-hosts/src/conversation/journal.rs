@@ -55,6 +55,9 @@ pub(crate) struct Tally {
     pub tokens: u64,
     pub cut: bool,
     pub recall: bool,
+    /// It is of a tool whose results we never cut, such as the host's file read.
+    #[serde(default)]
+    pub exempt: bool,
 }
 
 /// What a command's shell cannot see of its own call.

@@ -11,6 +11,9 @@ use crate::Host;
 /// Claude Code writes its transcript some 100 ms late. A result that is being cut is worth the wait.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// Results that we never cut leave this part of a turn to the others. Else four file reads would have a short test
+/// run cut to a few lines, which saves next to nothing.
+const PARTS_OF_TURN: u64 = 6;
 
 /// The main agent of a conversation, or one of its sub-agents.
 pub(crate) struct Agent<'a> {
@@ -48,6 +51,8 @@ struct Progress {
     begun: u64,
     done: u64,
     spent: Tokens,
+    /// The part of `spent` that went to results which we never cut.
+    exempt: Tokens,
     /// The size of the history when the agent was warned.
     warned: Option<u64>,
 }
@@ -84,7 +89,8 @@ impl Turn<'_> {
                 Event::Reply { reply, transcript } => _ = latest.get_or_insert((reply, transcript)),
                 Event::Call { .. } => turn.begun += 1,
                 Event::Result(tally) => {
-                    (turn.done, turn.spent) = (turn.done + 1, turn.spent + Tokens(tally.tokens))
+                    (turn.done, turn.spent) = (turn.done + 1, turn.spent + Tokens(tally.tokens));
+                    turn.exempt += Tokens(if tally.exempt { tally.tokens } else { 0 });
                 }
                 Event::Warned { used } => _ = turn.warned.get_or_insert(used),
                 Event::Passed { .. } | Event::Backgrounded { .. } | Event::Swap { .. } => (),
@@ -138,7 +144,11 @@ impl Turn<'_> {
     fn allowance_in(&self, turn: &Progress) -> Allowance {
         let limits = self.agent.gate.limits();
         let cap = limits.max_output_tokens;
-        if turn.tracked { self.so_far(turn).allowance(limits) } else { Allowance { whole: cap, cut: cap } }
+        if !turn.tracked {
+            return Allowance { whole: cap, cut: cap };
+        }
+        let most_exempt = limits.max_turn_tokens - Tokens(limits.max_turn_tokens.0 / PARTS_OF_TURN);
+        TurnSoFar { spent: turn.spent - (turn.exempt - most_exempt), ..self.so_far(turn) }.allowance(limits)
     }
 
     /// The caps of the next result.

@@ -223,8 +223,15 @@ impl Adapter for Claude {
         let variables =
             ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().filter(|name| settings.is_on(name));
         let causes = keys.chain(variables.map(|name| format!("{name} is set")));
+        let rewrites = rewriting_hook(settings, "Bash").map(|file| {
+            Finding::Caution(format!(
+                "a hook in {} replaces results too, so only failed commands are cut",
+                file.display()
+            ))
+        });
         causes
             .map(|cause| Finding::Broken(format!("{cause}, so our hook does not run and nothing is bounded")))
+            .chain(rewrites)
             .collect()
     }
 
@@ -300,6 +307,19 @@ fn count_cut_at_exit(hook: &Hook, shown: &str) -> bool {
         .is_some()
 }
 
+/// Leaves a result alone that a hook of the user's may replace.
+fn admit_unless_rewritten(hook: &Hook, cutter: &Cutter, output: &Output, shown: &str) -> Option<String> {
+    if !hook.is_small(output) && rewriting_hook(&hook.settings, &hook.payload.tool_name).is_some() {
+        hook.count(shown);
+        return None;
+    }
+    hook.admit(cutter, output, shown)
+}
+
+fn rewriting_hook(settings: &HostSettings, tool: &str) -> Option<PathBuf> {
+    settings.hook_that_sets("PostToolUse", tool, &["updatedToolOutput", "updatedMCPToolOutput"])
+}
+
 fn admit_shell(hook: &Hook, copy: Readable) -> Option<Value> {
     let response = &hook.payload.tool_response;
     let shown = response["stdout"].as_str().unwrap_or_default();
@@ -323,7 +343,7 @@ fn admit_shell(hook: &Hook, copy: Readable) -> Option<Value> {
         },
         None => Output { source: Source::Text(shown), host_cuts: false, exit_code: Some(0), readable: copy },
     };
-    let text = hook.admit(&hook.cutter(), &output, shown)?;
+    let text = admit_unless_rewritten(hook, &hook.cutter(), &output, shown)?;
     let mut fields = response.as_object()?.clone();
     // With these, Claude Code would show only the start of our text.
     fields.retain(|key, _| !key.starts_with("persistedOutput"));
@@ -347,7 +367,7 @@ fn admit_mcp(hook: &Hook, copy: Readable) -> Option<Value> {
     let tokens = number(&hook.settings, "MAX_MCP_OUTPUT_TOKENS").unwrap_or(MCP_TOKENS);
     let cutter = Cutter::new(hook.gate(), Cap::of_bytes(tokens.saturating_mul(MCP_BYTES_PER_TOKEN)));
     let output = Output { source: Source::Text(&text), host_cuts: false, exit_code: None, readable: copy };
-    let text = hook.admit(&cutter, &output, &text)?;
+    let text = admit_unless_rewritten(hook, &cutter, &output, &text)?;
     Some([json!({ "type": "text", "text": text })].into_iter().chain(others.into_iter().cloned()).collect())
 }
 

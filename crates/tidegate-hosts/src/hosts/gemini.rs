@@ -204,6 +204,12 @@ impl Adapter for Gemini {
             format!("{} may keep read_file from an agent, and a cut result needs that tool", file.display())
         });
         let mut found: Vec<_> = off.into_iter().chain(no_read).map(Finding::Broken).collect();
+        found.extend(adding_hook(settings).map(|file| {
+            Finding::Caution(format!(
+                "a hook in {} adds to results, which a cut would lose, so nothing is cut",
+                file.display()
+            ))
+        }));
         if !self.trusts(setup.places, settings) {
             let kind = if setup.scope == Scope::Project { Finding::Broken } else { Finding::Caution };
             found.push(kind("Gemini runs no hooks in this folder until you trust it".to_owned()));
@@ -370,9 +376,7 @@ impl Gemini {
             text.len() as u64 > STORED_BYTES || text.encode_utf16().count() as u64 > cutter.cap.bytes;
         let readable = Readable::Prefix(folder.join("tidegate-"));
         let output = Output { source: Source::Text(shown), host_cuts, exit_code, readable };
-        // Most results are too small for any cut, and those need no look at the settings.
-        let is_small = output.whole(hook.gate().limits(), tidegate::Allowance::LEAST).is_some();
-        if is_small || !self.can_swap(hook) {
+        if hook.is_small(&output) || !self.can_swap(hook) {
             hook.count(&text[..text.floor_char_boundary(cutter.cap.bytes as usize)]);
             return None;
         }
@@ -404,12 +408,20 @@ impl Gemini {
             Event::Swap { done } => undone + if done { -1 } else { 1 },
             _ => undone,
         });
-        let can = undone <= 0 && self.bar_to_read_file(&hook.settings).is_none();
+        let can = undone <= 0
+            && self.bar_to_read_file(&hook.settings).or_else(|| adding_hook(&hook.settings)).is_none();
         if !can {
-            tracing::warn!(undone, "a result is left to Gemini, since read_file may be refused");
+            tracing::warn!(
+                undone,
+                "a result is left to Gemini, since read_file may be refused or another hook adds to it"
+            );
         }
         can
     }
+}
+
+fn adding_hook(settings: &HostSettings) -> Option<PathBuf> {
+    settings.hook_that_sets("AfterTool", "run_shell_command", &["additionalContext", "tailToolCallRequest"])
 }
 
 /// The policy files and folders that our parent process, which is Gemini, was started with. Known on Linux only.

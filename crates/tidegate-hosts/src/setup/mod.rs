@@ -2,6 +2,7 @@
 
 mod document;
 mod host_settings;
+mod other_hooks;
 mod places;
 mod plan;
 mod receipts;
