@@ -22,8 +22,12 @@ class Model(BaseHTTPRequestHandler):
         results = [message["content"] for message in messages if message["role"] == "tool"]
         functions = [{"name": "mcp__rows__rows", "arguments": json.dumps({"count": n})} for n in (2, 20_000)]
         calls = [{"id": str(at), "function": function} for at, function in enumerate(functions)]
-        message = {"content": json.dumps([text[:200] for text in results])} if results else {"tool_calls": calls}
-        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"choices": [{"message": message}]}).encode())
+        message = (
+            {"content": json.dumps([text[:200] for text in results])} if results else {"tool_calls": calls}
+        )
+        self.wfile.write(
+            b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"choices": [{"message": message}]}).encode()
+        )
 
 
 class Worker(unittest.TestCase):
@@ -35,7 +39,9 @@ class Worker(unittest.TestCase):
         command = [os.environ["TIDEGATE"], "agent", "--api", "openai-chat", "--model", "m", "Count."]
         command += ["--base-url", f"http://127.0.0.1:{model.server_port}/v1"]
         command += ["--mcp-config", json.dumps({"mcpServers": {"rows": server}})]
-        ran = subprocess.run(command, cwd=home, env={"HOME": home}, capture_output=True, text=True, check=False)
+        ran = subprocess.run(
+            command, cwd=home, env={"HOME": home}, capture_output=True, text=True, check=False
+        )
         self.assertEqual(ran.returncode, 0, ran.stderr)
         small, large = json.loads(ran.stdout)
         # The structured content only repeats the blocks.

@@ -42,7 +42,10 @@ def build_editable(
 
 
 def build_command(config_settings: Settings) -> Path:
-    """Builds the binary with the profile and the target that maturin was given."""
+    """Builds the binary with the profile and the target that maturin was given.
+
+    The module is selected too, but not built again, so that cargo reuses all that it compiled for maturin.
+    """
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--profile", default="release")
     parser.add_argument("--target")
@@ -52,6 +55,9 @@ def build_command(config_settings: Settings) -> Path:
         "build",
         "--locked",
         "--package=tidegate-cli",
+        "--package=tidegate-py",
+        "--features=tidegate-py/wheel",
+        "--bin=tidegate",
         "--message-format=json-render-diagnostics",
     ]
     cargo += [f"--{flag}={value}" for flag, value in vars(chosen).items() if value]

@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use tidegate::{Limits, RecallBy, Room, Scope, Selector, Settings, Store, Tokenizer, Tokens};
 
-use crate::results::{Bounded, Pending};
-use crate::{errors, text};
+use crate::results::{Bounded, Pending, settled};
+use crate::{errors, recent, text};
 
 /// The user's settings, with the caller's keyword arguments on top as flags would be.
 #[pyclass(frozen, module = "tidegate._native")]
@@ -26,12 +26,20 @@ impl Gate {
         self.base.with_limits(self.limits_of(tool))
     }
 
+    /// The user's own function for counting tokens.
+    pub fn counter(&self) -> Option<Tokenizer> {
+        self.counter.clone()
+    }
+
     pub fn limits_of(&self, tool: Option<&str>) -> Limits {
         let mut limits = self.settings.limits(Limits::default(), tool);
         limits.tokenizer = self.counter.clone().unwrap_or(limits.tokenizer);
         limits
     }
 }
+
+/// A limit as its tool, name and value.
+type Choice = (Option<String>, String, String);
 
 fn scope_of(place: &str) -> Scope {
     let ledger = Scope::CAP | Scope::TURN | Scope::BUDGET;
@@ -40,6 +48,7 @@ fn scope_of(place: &str) -> Scope {
         "recall" => Scope::of_subcommand(place),
         "Toolbox" => Scope::of_tools(),
         "Ledger" => ledger,
+        "adapter" => ledger | Scope::of_subcommand("recall") | Scope::MODEL,
         "Gate" => Scope::of_tools() | ledger,
         _ => Scope::CAP,
     }
@@ -80,16 +89,36 @@ fn selector(given: &Bound<'_, PyDict>) -> PyResult<Selector> {
 
 #[pymethods]
 impl Gate {
+    /// With the `choices` of a saved gate, the user's variables and file are not read.
     #[new]
-    fn new(store: Option<PathBuf>) -> PyResult<Self> {
+    fn new(store: Option<PathBuf>, choices: Option<Vec<Choice>>) -> PyResult<Self> {
         store.as_deref().map(tidegate::Home::check).transpose().map_err(errors::settings)?;
         let base = tidegate::Gate::default().with_store(store.map_or_else(Store::default, Store::at));
-        Ok(Self { base, settings: Settings::load().map_err(errors::settings)?, counter: None })
+        let mut settings = if choices.is_some() {
+            Settings::default()
+        } else {
+            Settings::load().map_err(errors::settings)?
+        };
+        for (tool, name, value) in choices.unwrap_or_default() {
+            let set = match tool {
+                Some(tool) => settings.set_for(&tool, &name, &value, "the saved gate"),
+                None => settings.set(&name, &value, "the saved gate"),
+            };
+            set.map_err(errors::settings)?;
+        }
+        Ok(Self { base, settings, counter: None })
+    }
+
+    fn choices(&self) -> Vec<(Option<&str>, &str, &str)> {
+        self.settings.choices().collect()
     }
 
     /// `place` names the function or class that was given these limits.
     fn with_limits(&self, limits: &Bound<'_, PyDict>, place: &str) -> PyResult<Self> {
         let mut gate = self.clone();
+        if place == "adapter" {
+            recent::start_keeping();
+        }
         for (name, value) in limits.iter().filter(|(_, value)| !value.is_none()) {
             let name = name.cast::<PyString>()?.to_str()?;
             scope_of(place).admit(name, &format!("`{place}`")).map_err(errors::settings)?;
@@ -135,9 +164,26 @@ impl Gate {
         Ok(if text.len() < text::BRIEF { fits() } else { py.detach(fits) })
     }
 
+    fn count(&self, text: &Bound<'_, PyString>) -> u64 {
+        let (py, text, tokenizer) = (text.py(), text.to_string_lossy(), self.limits_of(None).tokenizer);
+        py.detach(|| tokenizer.count(&text).0)
+    }
+
+    /// The source of a text that was cut a moment ago, held to the cap of `tool` if one is named.
+    fn uncut(&self, py: Python<'_>, tool: Option<&str>, text: &Bound<'_, PyString>) -> Option<Pending> {
+        let (source, activity) = recent::take(py, text.to_str().ok()?)?;
+        let cap = tool.map_or(Tokens(u64::MAX), |tool| self.limits_of(Some(tool)).max_output_tokens);
+        Some(Pending::new(source, activity).at_most(cap))
+    }
+
+    fn save(&self, py: Python<'_>, data: &[u8]) -> Option<String> {
+        py.detach(|| self.of(None).save(data).id().map(str::to_owned))
+    }
+
     /// The result of a brief `str` or `bytes` in one call, and `None` for anything else.
     fn cap_brief(&self, tool: &str, output: &Bound<'_, PyAny>) -> Option<Bounded> {
-        text::brief(output).map(|bytes| Bounded(self.of(Some(tool)).cap(bytes)))
+        let source = self.of(Some(tool)).capture(text::brief(output)?);
+        Some(settled(output.py(), source.bounded(), source))
     }
 
     fn record(&self, tool: &str) -> Recorder {
@@ -146,8 +192,8 @@ impl Gate {
 
     fn recall(&self, py: Python<'_>, id: &str, selectors: &Bound<'_, PyDict>) -> PyResult<Bounded> {
         let selector = selector(selectors)?;
-        let recall = || self.of(Some("recall")).recall(id, &selector).map(|found| found.bounded());
-        py.detach(recall).map(Bounded).map_err(errors::recall)
+        let recall = || self.of(Some("recall")).recall(id, &selector).map(|found| (found.bounded(), found));
+        py.detach(recall).map(|(shown, source)| settled(py, shown, source)).map_err(errors::recall)
     }
 
     fn recall_raw<'py>(
@@ -164,10 +210,16 @@ impl Gate {
 
 /// Takes in a stream of any length in fixed memory.
 #[pyclass(module = "tidegate")]
-pub struct Recorder(Option<tidegate::Recorder>);
+pub struct Recorder(pub Option<tidegate::Recorder>);
 
 fn finished() -> PyErr {
     PyValueError::new_err("this recorder is finished")
+}
+
+impl Recorder {
+    pub fn take(&mut self) -> PyResult<tidegate::Recorder> {
+        self.0.take().ok_or_else(finished)
+    }
 }
 
 #[pymethods]
@@ -185,7 +237,7 @@ impl Recorder {
     /// Ends the stream. The exit code of the program that wrote it is a hint for choosing lines.
     #[pyo3(signature = (exit_code=None))]
     fn finish(&mut self, py: Python<'_>, exit_code: Option<i32>) -> PyResult<Pending> {
-        let recorder = self.0.take().ok_or_else(finished)?;
+        let recorder = self.take()?;
         Ok(Pending::new(py.detach(|| recorder.finish_with(exit_code)), tidegate::Activity::Other))
     }
 }

@@ -6,15 +6,18 @@ use std::sync::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use tidegate::{Amount, Reservation, Tokens, Usage};
+use serde::{Deserialize, Serialize};
+use tidegate::{Amount, Fold, PastTurn, Reservation, Tokens, Usage};
 
-use crate::errors;
 use crate::gate::Gate;
 use crate::results::{Bounded, Pending, admitted, lock};
+use crate::{errors, recent};
 
-/// Leave to send one request. It ends in the ledger's `settle`, `release` or `forfeit`.
+/// Permission to send one request. It ends in the ledger's `settle`, `release` or `forfeit`.
 #[pyclass(frozen, module = "tidegate")]
 pub struct Turn {
+    /// Its ledger's id and its number there, which also hold in another process.
+    key: (String, u64),
     /// The estimate of the request's input.
     #[pyo3(get)]
     input_tokens: u64,
@@ -23,39 +26,95 @@ pub struct Turn {
     max_reply: u64,
     /// On the last turn, the user message that asks for the report. Send it, and forbid the use of tools.
     #[pyo3(get)]
-    report_prompt: Option<&'static str>,
+    report_prompt: Option<String>,
     /// A line to add to the request, if the bound has fallen and no result could say so.
     #[pyo3(get)]
     notice: Option<String>,
 }
 
+type TurnFields = ((String, u64), u64, u64, Option<String>, Option<String>);
+
+#[pymethods]
+impl Turn {
+    /// For `pickle` only: turns come from a ledger.
+    #[new]
+    fn new(fields: TurnFields) -> Self {
+        let (key, input_tokens, max_reply, report_prompt, notice) = fields;
+        Self { key, input_tokens, max_reply, report_prompt, notice }
+    }
+
+    fn __getnewargs__(&self) -> (TurnFields,) {
+        let Self { key, input_tokens, max_reply, report_prompt, notice } = self;
+        ((key.clone(), *input_tokens, *max_reply, report_prompt.clone(), notice.clone()),)
+    }
+}
+
+/// All that is saved of a ledger. docs/formats.md describes it.
+#[derive(Serialize, Deserialize)]
 struct Account {
+    id: String,
+    parent: Option<String>,
     ledger: tidegate::Ledger,
-    /// The open turn, and what Python holds of it.
-    open: Option<(Reservation, Py<Turn>)>,
+    /// The turns that were given out, and the latest one while it is open.
+    turns: u64,
+    open: Option<Reservation>,
 }
 
 impl Account {
-    fn close(&mut self, turn: &Bound<'_, Turn>) -> PyResult<Reservation> {
-        let open = self.open.take_if(|(_, open)| open.is(turn)).map(|(reservation, _)| reservation);
+    fn open_turn(&self) -> Option<Turn> {
+        self.open.as_ref().map(|turn| Turn {
+            key: (self.id.clone(), self.turns),
+            input_tokens: turn.input().0,
+            max_reply: turn.max_reply().0,
+            report_prompt: turn.report_prompt().map(str::to_owned),
+            notice: turn.notice(),
+        })
+    }
+
+    fn close(&mut self, Turn { key: (id, number), .. }: &Turn) -> PyResult<Reservation> {
+        let open = self.open.take_if(|_| *id == self.id && *number == self.turns);
         open.ok_or_else(|| PyValueError::new_err("this turn has already ended, or is another ledger's"))
     }
 }
 
-#[pyclass(frozen, module = "tidegate._native")]
-pub struct Ledger {
-    /// Gone once it is joined.
-    account: Mutex<Option<Account>>,
-    parent: Option<Py<Ledger>>,
+/// What Python reads of a ledger, under the names of its properties.
+#[derive(IntoPyObject)]
+struct Figures {
+    id: String,
+    parent: Option<String>,
+    spent: u64,
+    cost: Option<f64>,
+    budget: Option<u64>,
+    budget_usd: Option<f64>,
+    left: Option<u64>,
+    left_usd: Option<f64>,
+    context: u64,
+    warned: bool,
+    crowded: bool,
+    exhausted: bool,
+    turn: Option<Turn>,
 }
 
+/// Its account is gone once it is joined.
+#[pyclass(frozen, module = "tidegate._native")]
+pub struct Ledger(Mutex<Option<Account>>);
+
 impl Ledger {
-    fn open(ledger: tidegate::Ledger, parent: Option<Py<Self>>) -> Self {
-        Self { account: Mutex::new(Some(Account { ledger, open: None })), parent }
+    fn of(account: Account) -> Self {
+        recent::start_keeping();
+        Self(Mutex::new(Some(account)))
+    }
+
+    fn open(id: String, parent: Option<String>, ledger: tidegate::Ledger) -> Self {
+        Self::of(Account { id, parent, ledger, turns: 0, open: None })
     }
 
     fn with<T>(&self, py: Python<'_>, act: impl FnOnce(&mut Account) -> PyResult<T>) -> PyResult<T> {
-        act(lock(py, &self.account).as_mut().ok_or_else(joined)?)
+        act(lock(py, &self.0).as_mut().ok_or_else(joined)?)
+    }
+
+    fn on_ledger<T>(&self, py: Python<'_>, act: impl FnOnce(&mut tidegate::Ledger) -> T) -> PyResult<T> {
+        self.with(py, |account| Ok(act(&mut account.ledger)))
     }
 }
 
@@ -65,36 +124,55 @@ fn joined() -> PyErr {
 
 #[pymethods]
 impl Ledger {
+    /// `past` has, for each earlier turn, the tokens of its messages and those of each result.
     #[new]
-    fn new(py: Python<'_>, gate: &Gate, opening: &Bound<'_, PyString>) -> PyResult<Self> {
-        let opening = opening.to_string_lossy();
-        let ledger = py.detach(|| tidegate::Ledger::new(&gate.limits_of(None), &opening));
-        Ok(Self::open(ledger.map_err(errors::budget)?, None))
+    fn new(
+        gate: &Gate,
+        id: String,
+        opening: &Bound<'_, PyString>,
+        stub: Option<&str>,
+        past: Vec<(u64, Vec<u64>)>,
+    ) -> PyResult<Self> {
+        let (py, opening) = (opening.py(), opening.to_string_lossy());
+        let turn = |(messages, results): (u64, Vec<u64>)| PastTurn {
+            messages: Tokens(messages),
+            results: results.into_iter().map(|size| (Tokens(size), Tokens(0))).collect(),
+        };
+        let past: Vec<_> = past.into_iter().map(turn).collect();
+        let ledger = py.detach(|| tidegate::Ledger::resumed(&gate.limits_of(None), &opening, stub, &past));
+        Ok(Self::open(id, None, ledger.map_err(errors::budget)?))
     }
 
-    fn reserve(&self, py: Python<'_>, report: bool) -> PyResult<Option<Py<Turn>>> {
-        self.with(py, |Account { ledger, open }| {
+    fn save(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |account| Ok(serde_json::to_string(account).expect("an account is plain data")))
+    }
+
+    #[staticmethod]
+    fn restore(gate: &Gate, json: &str) -> PyResult<Self> {
+        let mut account: Account = serde_json::from_str(json)
+            .map_err(|error| PyValueError::new_err(format!("this is no saved ledger: {error}")))?;
+        if let Some(counter) = gate.counter() {
+            account.ledger.count_with(counter);
+        }
+        Ok(Self::of(account))
+    }
+
+    fn reserve(&self, py: Python<'_>, report: bool) -> PyResult<Option<Turn>> {
+        self.with(py, |account| {
             // A loop that forgot to settle would never be charged, and never end.
-            if open.is_some() {
+            if account.open.is_some() {
                 return Err(PyValueError::new_err(
                     "the last turn is still open: settle, release or forfeit it",
                 ));
             }
-            let Some(turn) = (if report { ledger.reserve_report() } else { ledger.reserve() }) else {
-                return Ok(None);
-            };
-            let (input_tokens, max_reply) = (turn.input().0, turn.max_reply().0);
-            let shown = Py::new(
-                py,
-                Turn { input_tokens, max_reply, report_prompt: turn.report_prompt(), notice: turn.notice() },
-            )?;
-            *open = Some((turn, shown.clone_ref(py)));
-            Ok(Some(shown))
+            account.open = if report { account.ledger.reserve_report() } else { account.ledger.reserve() };
+            account.turns += 1;
+            Ok(account.open_turn())
         })
     }
 
-    fn settle(&self, turn: &Bound<'_, Turn>, reply: &Bound<'_, PyString>, usage: [u64; 3]) -> PyResult<u64> {
-        let (py, reply) = (turn.py(), reply.to_string_lossy());
+    fn settle(&self, turn: &Turn, reply: &Bound<'_, PyString>, usage: [u64; 3]) -> PyResult<u64> {
+        let (py, reply) = (reply.py(), reply.to_string_lossy());
         let [input, cached, output] = usage.map(Tokens);
         // To the ledger, an input of zero is no usage.
         let usage = Some(Usage { input, cached, output });
@@ -104,12 +182,16 @@ impl Ledger {
         })
     }
 
-    fn release(&self, turn: &Bound<'_, Turn>) -> PyResult<()> {
-        self.with(turn.py(), |account| account.close(turn).map(|turn| account.ledger.release(turn)))
+    fn release(&self, py: Python<'_>, turn: &Turn) -> PyResult<()> {
+        self.with(py, |account| account.close(turn).map(|turn| account.ledger.release(turn)))
     }
 
-    fn forfeit(&self, turn: &Bound<'_, Turn>) -> PyResult<u64> {
-        self.with(turn.py(), |account| account.close(turn).map(|turn| account.ledger.forfeit(turn).0))
+    fn forfeit(&self, py: Python<'_>, turn: &Turn) -> PyResult<u64> {
+        self.with(py, |account| account.close(turn).map(|turn| account.ledger.forfeit(turn).0))
+    }
+
+    fn affordable_calls(&self, py: Python<'_>, asked: usize) -> PyResult<usize> {
+        self.on_ledger(py, |ledger| ledger.affordable_calls(asked))
     }
 
     fn admit(&self, py: Python<'_>, results: Vec<Bound<'_, Pending>>) -> PyResult<Vec<Bounded>> {
@@ -119,49 +201,70 @@ impl Ledger {
             if !results.iter().all(|one| seen.insert(one.as_ptr()) && lock(py, &one.get().held).is_some()) {
                 return Err(admitted());
             }
-            let take = |one: &Pending| Some((lock(py, &one.held).take()?, one.activity.clone()));
-            let taken: Option<Vec<_>> = results.iter().map(|one| take(one.get())).collect();
+            let taken: Option<Vec<_>> = results.iter().map(|one| one.get().take(py)).collect();
             let taken = taken.ok_or_else(admitted)?;
-            Ok(py.detach(|| account.ledger.admit_with(taken)).into_iter().map(Bounded).collect())
+            Ok(py.detach(|| account.ledger.admit(taken)).into_iter().map(Bounded).collect())
         })
     }
 
     fn add(&self, message: &Bound<'_, PyString>) -> PyResult<()> {
         let (py, message) = (message.py(), message.to_string_lossy());
-        self.with(py, |account| {
-            py.detach(|| account.ledger.add(&message));
-            Ok(())
-        })
+        self.on_ledger(py, |ledger| py.detach(|| ledger.add(&message)))
+    }
+
+    fn add_tokens(&self, py: Python<'_>, tokens: u64) -> PyResult<()> {
+        self.on_ledger(py, |ledger| ledger.add_tokens(Tokens(tokens)))
     }
 
     fn remove(&self, py: Python<'_>, tokens: u64) -> PyResult<()> {
+        self.on_ledger(py, |ledger| ledger.remove(Tokens(tokens)))
+    }
+
+    fn recount(&self, py: Python<'_>, tokens: u64) -> PyResult<()> {
+        self.on_ledger(py, |ledger| ledger.recount(Tokens(tokens)))
+    }
+
+    fn will_fold(&self, py: Python<'_>, stub: &str) -> PyResult<()> {
+        self.on_ledger(py, |ledger| ledger.will_fold(stub))
+    }
+
+    fn fold_due(&self, py: Python<'_>, report: bool) -> PyResult<Option<usize>> {
+        let due = |ledger: &mut tidegate::Ledger| match report {
+            true => ledger.fold_due_for_report(),
+            false => ledger.fold_due(),
+        };
+        Ok(self.on_ledger(py, due)?.map(|fold| fold.spared))
+    }
+
+    fn folded(&self, py: Python<'_>, spared: usize, freed: u64) -> PyResult<()> {
+        self.on_ledger(py, |ledger| ledger.folded(Fold { spared }, Tokens(freed)))
+    }
+
+    fn narrow_window(&self, py: Python<'_>, tokens: u64) -> PyResult<bool> {
+        self.on_ledger(py, |ledger| ledger.narrow_window(Tokens(tokens)))
+    }
+
+    fn lower_max_reply(&self, py: Python<'_>, tokens: u64) -> PyResult<bool> {
+        self.on_ledger(py, |ledger| ledger.lower_max_reply(Tokens(tokens)))
+    }
+
+    fn spawn(&self, gate: &Gate, id: String, opening: &Bound<'_, PyString>, among: usize) -> PyResult<Self> {
+        let (py, opening) = (opening.py(), opening.to_string_lossy());
         self.with(py, |account| {
-            account.ledger.remove(Tokens(tokens));
-            Ok(())
+            let child = py.detach(|| account.ledger.spawn(&gate.limits_of(None), &opening, among));
+            Ok(Self::open(id, Some(account.id.clone()), child.map_err(errors::budget)?))
         })
     }
 
-    fn spawn(
-        this: &Bound<'_, Self>,
-        gate: &Gate,
-        opening: &Bound<'_, PyString>,
-        among: usize,
-    ) -> PyResult<Self> {
-        let (py, opening) = (this.py(), opening.to_string_lossy());
-        let child = this.get().with(py, |account| {
-            py.detach(|| account.ledger.spawn(&gate.limits_of(None), &opening, among)).map_err(errors::budget)
-        })?;
-        Ok(Self::open(child, Some(this.clone().unbind())))
-    }
-
-    fn join(this: &Bound<'_, Self>, child: &Self) -> PyResult<()> {
-        if !child.parent.as_ref().is_some_and(|parent| parent.is(this)) {
-            return Err(PyValueError::new_err("that ledger is no child of this one"));
-        }
-        this.get().with(this.py(), |account| {
-            let Account { mut ledger, open } = lock(this.py(), &child.account).take().ok_or_else(joined)?;
+    fn join(&self, py: Python<'_>, child: &Self) -> PyResult<()> {
+        let parent = child.with(py, |child| Ok(child.parent.clone()))?;
+        self.with(py, |account| {
+            if std::ptr::eq(self, child) || parent.as_ref() != Some(&account.id) {
+                return Err(PyValueError::new_err("that ledger is no child of this one"));
+            }
+            let Account { mut ledger, open, .. } = lock(py, &child.0).take().ok_or_else(joined)?;
             // A child that stopped in the middle of a request may have sent it.
-            if let Some((turn, _)) = open {
+            if let Some(turn) = open {
                 ledger.forfeit(turn);
             }
             account.ledger.join(ledger);
@@ -169,18 +272,25 @@ impl Ledger {
         })
     }
 
-    /// `cost` and `left_usd`.
-    fn money(&self, py: Python<'_>) -> PyResult<(Option<f64>, Option<f64>)> {
-        self.with(py, |Account { ledger, .. }| {
-            Ok((ledger.cost().map(f64::from), ledger.remaining().and_then(Amount::usd).map(f64::from)))
-        })
-    }
-
-    /// `spent`, `left`, `context`, `warned` and `crowded`.
-    fn state(&self, py: Python<'_>) -> PyResult<(u64, Option<u64>, u64, bool, bool)> {
-        self.with(py, |Account { ledger, .. }| {
-            let left = ledger.left().map(|left| left.0);
-            Ok((ledger.spent().0, left, ledger.context().0, ledger.warned(), ledger.crowded()))
+    fn figures(&self, py: Python<'_>) -> PyResult<Figures> {
+        let dollars = |amount: Option<Amount>| amount.and_then(Amount::usd).map(f64::from);
+        self.with(py, |account| {
+            let ledger = &account.ledger;
+            Ok(Figures {
+                id: account.id.clone(),
+                parent: account.parent.clone(),
+                spent: ledger.spent().0,
+                cost: ledger.cost().map(f64::from),
+                budget: ledger.budget().map(|tokens| tokens.0),
+                budget_usd: dollars(ledger.allowed()),
+                left: ledger.left().map(|tokens| tokens.0),
+                left_usd: dollars(ledger.remaining()),
+                context: ledger.context().0,
+                warned: ledger.warned(),
+                crowded: ledger.crowded(),
+                exhausted: ledger.exhausted(),
+                turn: account.open_turn(),
+            })
         })
     }
 }

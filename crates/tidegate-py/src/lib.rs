@@ -7,6 +7,8 @@ mod errors;
 mod gate;
 mod interrupt;
 mod ledger;
+mod own_tool;
+mod recent;
 mod results;
 mod run;
 mod text;
@@ -27,6 +29,14 @@ mod _native {
     #[pymodule_export]
     use crate::tools::Toolbox;
 
+    /// An upper estimate of what an image or another attachment costs.
+    #[pyo3::pyfunction]
+    fn media_tokens(data: &[u8]) -> u64 {
+        tidegate::media_tokens(data).0
+    }
+
+    #[pymodule_export]
+    const NOTICE_START: &str = tidegate::NOTICE_START;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -1,13 +1,13 @@
 //! Results, before and after their size is settled.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use tidegate::{Activity, Limits, Stream, Tokens};
+use tidegate::{Activity, Admit, Limits, Part, Stream, Tokens};
 
-use crate::errors;
+use crate::{errors, recent};
 
 pub fn lock<'a, T>(py: Python<'_>, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
     mutex.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
@@ -41,6 +41,15 @@ impl Bounded {
     #[getter]
     fn tokens(&self, py: Python<'_>) -> u64 {
         py.detach(|| self.0.tokens().0)
+    }
+
+    /// The lines of ours at the end of the text, such as a budget's warning.
+    #[getter]
+    fn notes(&self) -> &str {
+        self.0
+            .parts()
+            .find_map(|part| if let Part::Note(notes) = part { Some(notes) } else { None })
+            .unwrap_or("")
     }
 
     /// The streams that lost something.
@@ -93,9 +102,50 @@ impl Cut {
 /// A captured result whose size is not settled yet. A ledger admits it, or `render` bounds it.
 #[pyclass(frozen, subclass, module = "tidegate")]
 pub struct Pending {
-    /// Gone once it is admitted.
-    pub held: Mutex<Option<tidegate::Pending>>,
-    pub activity: Activity,
+    pub held: Held,
+    activity: Mutex<Activity>,
+    /// The cap that it is admitted under, which may be lower than the one that it was captured under.
+    cap: Tokens,
+}
+
+/// Gone once it is admitted.
+pub type Held = Arc<Mutex<Option<tidegate::Pending>>>;
+
+/// What a ledger takes out of a [`Pending`].
+pub struct Admitting {
+    pending: tidegate::Pending,
+    activity: Activity,
+    cap: Tokens,
+}
+
+impl Admit for Admitting {
+    type Admitted = tidegate::Bounded;
+
+    fn wanted(&self) -> Tokens {
+        self.pending.wanted().min(self.cap)
+    }
+
+    fn note(&mut self, note: &str) {
+        self.pending.note(note);
+    }
+
+    fn admit(self, allowance: Tokens) -> (Self::Admitted, Tokens) {
+        self.pending.admit(allowance.min(self.cap))
+    }
+
+    fn activity(&self) -> Activity {
+        self.activity.clone()
+    }
+
+    fn expose_imitations(&mut self) {
+        self.pending.expose_imitations();
+    }
+}
+
+/// Wraps `shown`, which is `source` at its full cap.
+pub fn settled(py: Python<'_>, shown: tidegate::Bounded, source: tidegate::Pending) -> Bounded {
+    recent::keep(py, &shown, || (Arc::new(Mutex::new(Some(source))), Activity::Other));
+    Bounded(shown)
 }
 
 pub fn admitted() -> PyErr {
@@ -104,7 +154,16 @@ pub fn admitted() -> PyErr {
 
 impl Pending {
     pub fn new(pending: tidegate::Pending, activity: Activity) -> Self {
-        Self { held: Mutex::new(Some(pending)), activity }
+        Self { cap: pending.cap(), held: Arc::new(Mutex::new(Some(pending))), activity: Mutex::new(activity) }
+    }
+
+    pub fn at_most(self, cap: Tokens) -> Self {
+        Self { cap: self.cap.min(cap), ..self }
+    }
+
+    pub fn take(&self, py: Python<'_>) -> Option<Admitting> {
+        let pending = lock(py, &self.held).take()?;
+        Some(Admitting { pending, activity: lock(py, &self.activity).clone(), cap: self.cap })
     }
 }
 
@@ -118,8 +177,23 @@ impl Pending {
         }
         let held = lock(py, &self.held);
         let pending = held.as_ref().ok_or_else(admitted)?;
-        let tokens = tokens.map_or(pending.cap(), Tokens).min(pending.cap());
-        Ok(Bounded(py.detach(|| pending.render(tokens))))
+        let tokens = tokens.map_or(self.cap, Tokens).min(self.cap);
+        let shown = py.detach(|| pending.render(tokens));
+        if tokens == pending.cap() {
+            recent::keep(py, &shown, || (self.held.clone(), lock(py, &self.activity).clone()));
+        }
+        Ok(Bounded(shown))
+    }
+
+    /// Tells a ledger what the call did: that it `read` the source so named, `changed` something or `failed`.
+    #[pyo3(signature = (*, read=None, changed=false, failed=false))]
+    fn mark(&self, py: Python<'_>, read: Option<String>, changed: bool, failed: bool) {
+        *lock(py, &self.activity) = match read {
+            _ if failed => Activity::Failed,
+            _ if changed => Activity::Changed,
+            Some(source) => Activity::Read(source),
+            None => Activity::Other,
+        };
     }
 
     /// Adds a line of yours to the end of the result, inside its cap.

@@ -13,7 +13,7 @@ use tidegate::{Command, Outcome, Stdin, Transcript};
 use crate::errors;
 use crate::gate::Gate;
 use crate::interrupt::{Cancel, interruptible};
-use crate::results::Bounded;
+use crate::results::{Bounded, settled};
 
 /// A finished command and its bounded output.
 #[pyclass(frozen, extends = Bounded, module = "tidegate")]
@@ -96,10 +96,11 @@ pub fn run<'py>(
         // Not joined, since a job that the command leaves behind may hold the pipe. A command need not read it all.
         thread::Builder::new().spawn(move || drop(stdin.write_all(&input)))?;
     }
-    let (output, outcome) = interruptible(py, cancel, |cancel| {
+    let (shown, source, outcome) = interruptible(py, cancel, |cancel| {
         let mut transcript = Transcript::new(&gate);
         let outcome = running.supervise(cancel, &mut transcript);
-        (transcript.finish(Some(&outcome)).bounded(), outcome)
+        let source = transcript.finish(Some(&outcome));
+        (source.bounded(), source, outcome)
     })?;
-    Bound::new(py, PyClassInitializer::from(Bounded(output)).add_subclass(Ran(outcome)))
+    Bound::new(py, PyClassInitializer::from(settled(py, shown, source)).add_subclass(Ran(outcome)))
 }

@@ -10,6 +10,7 @@ use tidegate::tools::{self, Roots};
 use crate::errors;
 use crate::gate::Gate;
 use crate::interrupt::{Cancel, interruptible};
+use crate::own_tool::{OwnTool, RAISED};
 use crate::results::Answer;
 
 #[pyclass(frozen, module = "tidegate._native")]
@@ -39,6 +40,16 @@ impl Toolbox {
         ))
     }
 
+    /// These tools and one more. They share their jobs.
+    fn with_tool(&self, gate: &Gate, definition: &str, function: Py<PyAny>) -> PyResult<Self> {
+        let (name, description, schema, read_only): (String, String, _, bool) =
+            serde_json::from_str(definition).map_err(errors::settings)?;
+        let definition = tools::Definition::new(&name, description, schema);
+        let definition = if read_only { definition.read_only() } else { definition };
+        let tools = self.0.clone().with(OwnTool { definition, function });
+        Ok(Self(tools.limit(&name, gate.limits_of(Some(&name)))))
+    }
+
     fn definitions(&self) -> String {
         serde_json::json!(self.0.definitions()).to_string()
     }
@@ -50,7 +61,9 @@ impl Toolbox {
         cancel: Option<&Cancel>,
     ) -> PyResult<Bound<'py, Answer>> {
         let (py, name, arguments) = (name.py(), name.to_string_lossy(), arguments.to_string_lossy());
-        Answer::new(py, interruptible(py, cancel, |cancel| self.0.call_json(&name, &arguments, cancel))?)
+        let call = |cancel: &_| (self.0.call_json(&name, &arguments, cancel), RAISED.take());
+        let (answer, raised) = interruptible(py, cancel, call)?;
+        raised.map_or_else(|| Answer::new(py, answer), Err)
     }
 
     fn end_jobs(&self, py: Python<'_>) {

@@ -1,6 +1,8 @@
 """Every test gets a scratch HOME and store, and a default gate of its own."""
 
 import os
+import random
+import struct
 import time
 
 import pytest
@@ -21,6 +23,16 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def log():
     return "".join("error: it broke\n" if n == 30_000 else f"step {n} ok\n" for n in range(1, 50_001))
+
+
+@pytest.fixture(scope="session")
+def png():
+    """The header of an image of 1,500 by 1,000 pixels, which costs 2,000 tokens, and much noise."""
+    return (
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+        + struct.pack(">II", 1500, 1000)
+        + random.Random(1).randbytes(200_000)
+    )
 
 
 class Sleeper:

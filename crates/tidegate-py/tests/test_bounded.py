@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import dataclasses
 import inspect
 import io
@@ -8,7 +9,11 @@ from pathlib import Path
 
 import pydantic
 import pytest
-from pydantic_ai import ModelRetry
+from agents import ToolOutputImage
+from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command, Interrupt
+from pydantic_ai import BinaryContent, ModelRetry, ToolReturn
 
 import tidegate
 
@@ -108,3 +113,43 @@ def test_a_long_error_that_makes_its_own_message_is_replaced(log):
     with pytest.raises(tidegate.ToolError) as raised:
         tidegate.bounded(fail)(error)
     assert str(raised.value).startswith(CUT) and raised.value.__cause__ is error
+
+
+def test_what_is_not_known_to_be_text_or_plain_data_is_left_alone(log, png):
+    class Unknown:
+        def __str__(self):
+            return log
+
+    encoded = base64.b64encode(png).decode()
+    values = [
+        *[png, io.BytesIO(png), Unknown(), {"rows": [Unknown()]}, {"log": log, "screenshot": png}],
+        *[
+            ToolReturn("done", metadata={"rows": log}),
+            ["a chart", BinaryContent(png, media_type="image/png")],
+        ],
+        *[Command(update={"log": log}), ToolMessage("done", tool_call_id="1", artifact=log), ("done", log)],
+        *[
+            ToolOutputImage(image_url=f"data:image/png;base64,{encoded}"),
+            [{"type": "image", "base64": encoded}],
+        ],
+    ]
+    echo = tidegate.bounded(lambda value: value)
+    assert [value for value in values if echo(value) is not value] == []
+    assert values[1].tell() == 0
+
+
+def test_of_a_pair_only_the_content_is_cut_and_a_listing_is_no_media(log):
+    echo = tidegate.bounded(lambda value: value)
+    content, artifact = echo((log, log))
+    assert content.startswith(CUT) and artifact is log
+    listing = [{"type": "file", "name": f"{n}.py", "url": f"/files/{n}"} for n in range(9000)]
+    assert echo(listing).startswith(CUT)
+    assert echo(log.encode() + b"\xff").startswith(CUT) and echo(log.encode("utf-16")).startswith(CUT)
+
+
+def test_an_exception_that_steers_a_run_passes_untouched(log):
+    for error in [GraphInterrupt([Interrupt(log)]), ParentCommand(Command(update={"log": log}))]:
+        before = error.args
+        with pytest.raises(type(error)) as raised:
+            tidegate.bounded(fail)(error)
+        assert raised.value is error and error.args == before

@@ -25,6 +25,7 @@ mod gate;
 mod home;
 mod intake;
 mod locking;
+mod media;
 mod pattern;
 mod pending;
 mod process;
@@ -40,6 +41,7 @@ pub mod tools;
 
 pub use gate::Gate;
 pub use home::{Home, NotAFolder};
+pub use media::media_tokens;
 pub use pending::Pending;
 pub use process::{
     Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, keep_exit_codes,

@@ -179,6 +179,11 @@ impl Settings {
         base
     }
 
+    /// Each choice as its tool, name and value, in the order in which to set them again for the same settings.
+    pub fn choices(&self) -> impl Iterator<Item = (Option<&str>, &str, &str)> {
+        self.choices.iter().map(|choice| (choice.tool.as_deref(), &*choice.name, &*choice.value))
+    }
+
     /// The file, variable or flag that last set this limit.
     pub fn origin(&self, name: &str, tool: Option<&str>) -> Option<&str> {
         self.in_force(tool).rfind(|choice| choice.name == name).map(|choice| choice.origin.as_str())

@@ -268,6 +268,19 @@ impl Ledger {
         self.grow(self.limits.tokenizer.count(message) + FRAMING);
     }
 
+    /// Records something that is not counted as text, such as an image.
+    pub fn add_tokens(&mut self, tokens: Tokens) {
+        self.grow(tokens);
+    }
+
+    /// Records that someone else has rewritten the history, as a compaction does, and that it now has `tokens`.
+    pub fn recount(&mut self, tokens: Tokens) {
+        match tokens < self.counted {
+            true => self.remove(self.counted - tokens),
+            false => self.grow(tokens - self.counted),
+        }
+    }
+
     /// Records that the history has been made shorter by `tokens`.
     pub fn remove(&mut self, tokens: Tokens) {
         self.history -= self.surely(tokens);

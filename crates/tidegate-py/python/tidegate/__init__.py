@@ -21,7 +21,7 @@ from ._errors import (
     ToolError,
     UnknownIdError,
 )
-from ._functions import arun, cap, capture, recall, recall_raw, run
+from ._functions import arun, cap, capture, count, recall, recall_raw, run, save
 from ._gate import Gate
 from ._ledger import Ledger
 from ._native import VERSION, Answer, Bounded, Cut, Pending, Ran, Recorder, Turn
@@ -53,8 +53,10 @@ __all__ = [
     "bounded",
     "cap",
     "capture",
+    "count",
     "recall",
     "recall_raw",
     "recall_tool",
     "run",
+    "save",
 ]

@@ -8,15 +8,15 @@ import dataclasses
 import functools
 import inspect
 import io
-import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from . import _native
 from ._errors import ToolError
-from ._gate import READ_SIZE, Gate, Limit, Output, Piece, default_gate, feed
+from ._gate import READ_SIZE, Gate, Limit, Output, Piece, as_piece, default_gate, feed
 from ._native import Answer, Bounded
 from ._tools import RECALL
+from ._values import SNIFFED, as_json, is_binary, is_of_framework, is_plain
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,8 +44,11 @@ def bounded(
 ) -> Any:
     """Bounds what a sync or async tool function returns or raises. Its signature and docstring stay.
 
-    Text, bytes, an open file and a generator become a bounded `str`. Any other value is left alone if it
-    fits, and otherwise as bounded JSON text. Notices name the tool that `recall_tool` makes.
+    Text, in a `str`, bytes, an open file or a generator, becomes a bounded `str`. Plain data stays as it is
+    if it fits, and otherwise becomes bounded JSON text. All else is left alone, such as an image or a
+    framework's own object. Notices name the tool that `recall_tool` makes.
+
+    It cannot know who calls the function. A tool that a script calls needs an adapter or the gateway instead.
 
     Use it bare, or with a gate or limits: `@bounded(max_output_tokens=2000)`.
     """
@@ -94,6 +97,11 @@ class Bounder:
         return native.with_recall_tool(native.recall_tool or RECALL)
 
     def text(self, output: Output) -> str:
+        if isinstance(output, str) and output.startswith(_native.NOTICE_START):
+            # It is cut already. If it has to be shorter, that is drawn from the original.
+            source = None if self.native.fits(self.tool, output) else self.native.uncut(self.tool, output)
+            if source is not None:
+                return source.render().text
         result = self.native.cap_brief(self.tool, output)
         if result is None:
             recorder = self.native.record(self.tool)
@@ -103,13 +111,19 @@ class Bounder:
 
     def result(self, value: Any) -> Any:
         if isinstance(value, Piece | io.IOBase):
-            return self.text(value)
+            return value if _is_binary(value) else self.text(value)
         if isinstance(value, Iterator):
-            return self.text(map(_piece, value))
+            return self.text(map(as_piece, value))
         if isinstance(value, Bounded | Answer):
             return self.text(value.text)
+        if type(value) is tuple and len(value) == 2:
+            # It may be LangChain's content and artifact, of which a model reads only the first.
+            content = self.result(value[0]) if is_plain(value[0]) else value[0]
+            return value if content == value[0] else (content, value[1])
+        if not is_plain(value):
+            return value
         # Frameworks send a value as its JSON or as its `str`, so both must fit.
-        document = _json(value)
+        document = as_json(value)
         fits = self.native.fits(self.tool, document) and self.native.fits(self.tool, str(value))
         return value if fits else self.text(document)
 
@@ -120,7 +134,7 @@ class Bounder:
             if isinstance(value, AsyncIterator):
                 recorder = self.native.record(self.tool)
                 async for item in value:
-                    feed(recorder, _piece(item))
+                    feed(recorder, as_piece(item))
                 return recorder.finish().render().text
             if isinstance(value, str | bytes) and len(value) > READ_SIZE:
                 return await asyncio.to_thread(self.text, value)
@@ -133,34 +147,28 @@ class Bounder:
             yield
         except Exception as error:
             message = str(error)
-            if self.native.fits(self.tool, message):
+            # A framework's exception that holds more than a message steers the run, as an interrupt does.
+            steers = error.args != (message,) and is_of_framework(error)
+            if steers or self.native.fits(self.tool, message):
                 raise
             text = self.text(message)
             if error.args == (message,):
                 error.args = (text,)
             copies = [name for name, held in vars(error).items() if isinstance(held, str) and held == message]
             vars(error).update(dict.fromkeys(copies, text))
-            if str(error) != text:
+            if str(error) != text and not is_of_framework(error):
                 raise ToolError(text) from error
             raise
 
 
-def _piece(item: object) -> Piece:
-    return item if isinstance(item, Piece) else _json(item) + "\n"
-
-
-def _json(value: object) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, default=_plain)
-    except (TypeError, ValueError):  # keys that JSON lacks, or a cycle
-        return str(value)
-
-
-def _plain(value: Any) -> object:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if isinstance(value, Mapping):
-        return dict(value)
-    return list(value) if isinstance(value, set | frozenset) else str(value)
+def _is_binary(value: Piece | io.IOBase) -> bool:
+    if isinstance(value, str | io.TextIOBase):
+        return False
+    if not isinstance(value, io.IOBase):
+        view = memoryview(value)
+        return is_binary((view.cast("B")[:SNIFFED] if view.c_contiguous else view).tobytes())
+    if not value.seekable():
+        return hasattr(value, "peek") and is_binary(value.peek(SNIFFED))
+    position, start = value.tell(), value.read(SNIFFED)
+    value.seek(position)
+    return isinstance(start, bytes) and is_binary(start)

@@ -26,7 +26,7 @@ class UnknownIdError(RecallError, LookupError):
 
 
 class BudgetError(TidegateError):
-    """A budget or a context window is too small to start an agent."""
+    """A budget or a context window is too small to start an agent, or cannot pay for a further request."""
 
 
 class ToolError(TidegateError):

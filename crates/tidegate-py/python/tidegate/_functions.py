@@ -27,6 +27,8 @@ def _of_default_gate(method: Callable[Concatenate[Gate, P], T]) -> Callable[P, T
 
 cap = _of_default_gate(Gate.cap)
 capture = _of_default_gate(Gate.capture)
+count = _of_default_gate(Gate.count)
+save = _of_default_gate(Gate.save)
 run = _of_default_gate(Gate.run)
 arun = _of_default_gate(Gate.arun)
 recall = _of_default_gate(Gate.recall)

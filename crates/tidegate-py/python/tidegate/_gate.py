@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
-from ._native import Bounded, Pending, Ran, Recorder
+from ._native import Answer, Bounded, Pending, Ran, Recorder
 from ._threads import in_thread
+from ._values import as_json, is_plain
 
 
 @runtime_checkable
@@ -59,8 +60,33 @@ def feed(recorder: Recorder, output: Output) -> None:
         )
 
 
+def as_piece(item: object) -> Piece:
+    """What a generator has yielded: text as it is, and anything else as a line of JSON."""
+    return item if isinstance(item, Piece) else as_json(item) + "\n"
+
+
+def feed_result(recorder: Recorder, result: object) -> None:
+    """Writes what a tool has returned, as its model reads it: a path as its name, and data as JSON."""
+    if isinstance(result, Piece | Readable):
+        feed(recorder, result)
+    elif isinstance(result, Iterator):
+        feed(recorder, map(as_piece, result))
+    elif isinstance(result, os.PathLike):
+        recorder.write(os.fsdecode(result))
+    elif isinstance(result, Bounded | Answer):
+        recorder.write(result.text)
+    elif is_plain(result):
+        recorder.write(as_json(result))
+    else:
+        raise TypeError(
+            f"expected text or plain data, and this {type(result).__name__} is or holds something else"
+        )
+
+
 class Gate:
     """Bounds results under one set of limits, and saves what it cuts. Safe to share between threads.
+
+    A pickled gate keeps its limits wherever it is loaded.
 
     Args:
         store: The folder for saved outputs, instead of `$TIDEGATE_HOME` or the user's cache.
@@ -71,9 +97,32 @@ class Gate:
     def __init__(
         self, *, store: StrPath | None = None, recall_tool: str | None = None, **limits: Limit
     ) -> None:
-        self._native = _native.Gate(store).with_limits(limits, "Gate")
+        self._open(store, None, recall_tool, limits)
+
+    def _open(
+        self,
+        store: StrPath | None,
+        choices: list[Any] | None,
+        recall_tool: str | None,
+        limits: dict[str, Limit],
+    ) -> None:
+        self._native = _native.Gate(store, choices).with_limits(limits, "Gate")
         if recall_tool is not None:
             self._native = self._native.with_recall_tool(recall_tool)
+        self._store = store if store is None or "://" in str(store) else os.path.abspath(store)
+        self._tokenizer = limits.get("tokenizer")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {
+            "store": self._store,
+            "recall_tool": self._native.recall_tool,
+            "limits": self._native.choices(),
+        }
+        return {**state, "tokenizer": self._tokenizer if callable(self._tokenizer) else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        choices = [tuple(choice) for choice in state["limits"]]
+        self._open(state["store"], choices, state["recall_tool"], {"tokenizer": state.get("tokenizer")})
 
     def _with(self, limits: dict[str, Limit], place: str) -> _native.Gate:
         """Refuses a limit that has no effect on `place`, the function or class that was given it."""
@@ -85,7 +134,8 @@ class Gate:
 
     def _for(self, limits: dict[str, Limit], place: str) -> Gate:
         gate = object.__new__(Gate)
-        gate._native = self._with(limits, place)
+        gate._native, gate._store = self._with(limits, place), self._store
+        gate._tokenizer = limits.get("tokenizer") or self._tokenizer
         return gate
 
     @property
@@ -110,6 +160,27 @@ class Gate:
     def record(self, **limits: Limit) -> Recorder:
         """Starts to capture a stream that arrives in pieces."""
         return self._with(limits, "cap").record("cap")
+
+    def count(self, text: str) -> int:
+        """What `text` costs in this gate's tokens."""
+        return self._native.count(text)
+
+    def save(self, output: str | bytes) -> str | None:
+        """Saves text for recall without showing it, as a fold does. Returns its id, if it was saved."""
+        return self._native.save(
+            output.encode("utf-8", "surrogatepass") if isinstance(output, str) else output
+        )
+
+    def _capture_result(self, result: object, tool: str = "cap") -> Pending:
+        """What a tool has returned. Text that was just cut is taken from its source, not cut again."""
+        if isinstance(result, str) and result.startswith(_native.NOTICE_START):
+            # A model may have asked recall for more than the usual cap.
+            source = self._native.uncut(None if tool == self._native.recall_tool else tool, result)
+            if source is not None:
+                return source
+        recorder = self._native.record(tool)
+        feed_result(recorder, result)
+        return recorder.finish()
 
     def run(
         self,

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from . import _native
+from . import _native, _own_tools
 from ._errors import SettingsError
 from ._gate import Gate, Limit, StrPath, default_gate
-from ._native import Answer
+from ._native import Answer, Cancel
 from ._threads import in_thread
 
 Api: TypeAlias = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 Arguments: TypeAlias = Mapping[str, Any] | str | None
 """A call's arguments, or their JSON text as the provider sent it."""
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 RECALL = "recall"
 
@@ -58,8 +62,41 @@ class Toolbox:
         gate: Gate | None = None,
         **limits: Limit,
     ) -> None:
-        native = (gate or default_gate())._with(limits, "Toolbox")
-        self._native = _native.Toolbox(native, root, more_roots, ",".join(_words(allow)), _words(hide_env))
+        self._gate = (gate or default_gate())._with(limits, "Toolbox")
+        self._native = _native.Toolbox(
+            self._gate, root, more_roots, ",".join(_words(allow)), _words(hide_env)
+        )
+        self._own: set[str] = set()
+
+    def add(
+        self,
+        function: F,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        read_only: bool = False,
+    ) -> F:
+        """Offers a sync or async function as a tool, in place of any other of its name. Also a decorator.
+
+        It returns text, bytes, an open file, a generator or plain data. What it raises is shown to the model.
+
+        Args:
+            function: It is called with the model's arguments by name.
+            name: By default the function's.
+            description: By default its docstring.
+            schema: The JSON Schema of its arguments. By default it is made from their annotations.
+            read_only: A call changes nothing.
+        """
+        name = name or function.__name__
+        description = description or _own_tools.description_of(function)
+        definition = json.dumps(
+            [name, description, dict(schema or _own_tools.schema_of(function)), read_only]
+        )
+        call = functools.partial(_own_tools.call, function)
+        self._native = self._native.with_tool(self._gate, definition, call)
+        self._own.add(name)
+        return function
 
     def definitions(self) -> list[Definition]:
         """The tools on offer, always in the same order and words, which keeps a prompt cache warm."""
@@ -85,11 +122,24 @@ class Toolbox:
 
     def call(self, name: str, arguments: Arguments = None) -> Answer:
         """Runs a tool. Whatever the model got wrong is an answer too, which tells it what to do instead."""
-        return self._native.call(name, _json(arguments), None)
+        # With a `Cancel`, a function runs on this thread, where Ctrl-C reaches it as it does any Python code.
+        return self._native.call(name, _json(arguments), Cancel() if name in self._own else None)
 
     async def acall(self, name: str, arguments: Arguments = None) -> Answer:
-        """As `call`, for asyncio. Cancelling the task stops a command that the call started."""
-        return await in_thread(functools.partial(self._native.call, name, _json(arguments)))
+        """As `call`, for asyncio. Cancelling the task stops a command or an async tool that it started."""
+        loop = asyncio.get_running_loop()
+        stopped: Future[None] = Future()
+
+        def on_this_loop(work: Coroutine[Any, Any, Any]) -> object:
+            started = asyncio.run_coroutine_threadsafe(work, loop)
+            stopped.add_done_callback(lambda _: started.cancel())
+            return started.result()
+
+        def call(cancel: Cancel) -> Answer:
+            _own_tools.AWAITER.set(on_this_loop)
+            return self._native.call(name, _json(arguments), cancel)
+
+        return await in_thread(call, on_cancel=stopped.cancel)
 
     def end_jobs(self) -> None:
         """Stops every command that these tools started and that still runs, and waits for their end."""
