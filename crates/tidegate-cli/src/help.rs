@@ -13,7 +13,7 @@ Examples:
 `tidegate COMMAND -h` is short, and `--help` has every limit. TIDEGATE_LOG=debug shows what tidegate is doing.";
 
 /// The limits that `-h` shows too.
-const COMMON: [&str; 4] = ["max_output_tokens", "timeout", "budget", "max_time"];
+const COMMON: [&str; 5] = ["max_output_tokens", "timeout", "budget", "child_budget", "max_time"];
 
 fn examples(subcommand: &str) -> &'static [&'static str] {
     match subcommand {
@@ -36,6 +36,10 @@ fn examples(subcommand: &str) -> &'static [&'static str] {
         "agent" => {
             &["agent --api anthropic --model MODEL --budget 500k --allow exec,write 'Fix the failing test.'"]
         }
+        "gateway" => &[
+            "gateway --budget 2M --child-budget 300k -- claude -p 'Fix the failing test.'",
+            "gateway --upstream https://api.openai.com --listen 127.0.0.1:8787 --budget 500k",
+        ],
         "init" => &["init claude", "init claude --undo"],
         "report" => &["report", "report --html > run.html"],
         "purge" => &["purge", "purge ID"],

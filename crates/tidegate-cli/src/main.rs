@@ -44,6 +44,8 @@ enum Action {
     Proxy(commands::proxy::Proxy),
     /// Give a task to a model, with bounded tools and a budget
     Agent(Box<commands::agent::Agent>),
+    /// Give any agent a budget, a warning and a final report, at its model API
+    Gateway(commands::gateway::Gateway),
     /// Put tidegate inside Claude Code, Codex, opencode, Gemini CLI or pi
     Init(commands::hosts::Init),
     /// Try what `init` installed, and say what is bounded on each host
@@ -74,6 +76,7 @@ impl Action {
             Self::Mcp(mcp) => mcp.execute(context),
             Self::Proxy(proxy) => proxy.execute(context),
             Self::Agent(agent) => agent.execute(context),
+            Self::Gateway(gateway) => gateway.execute(context),
             Self::Init(init) => init.execute(),
             Self::Doctor(doctor) => doctor.execute(context),
             Self::Report(report) => report.execute(context),

@@ -30,7 +30,7 @@ mod shim;
 pub use conversation::{Counts, conversations};
 pub use doctor::{Checkup, Finding, examine};
 pub use hook::hook;
-pub use hosts::{Host, UnknownHost, with_sandboxes};
+pub use hosts::{Host, UnknownHost, own_command, with_sandboxes};
 pub use recall::for_recall;
 pub use redirect::{NoUpstream, Redirect, RedirectError, Upstreams};
 pub use setup::{Places, Plan, Scope, Setup, SetupError};

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | tell which protocol a path speaks, and write an error in it | [`Api`] |
 //! | read a reply, whole or streamed | [`Reply::read`], [`ReplyStream`] |
+//! | relay a request and its reply | [`request::Request`], [`Tally`] |
 //! | ask a model | [`Model::ask`] |
 //! | reach any other server | [`http::client_for`], [`sse::Reader`] |
 //! | test without a key | `scripted`, behind the feature of that name |
@@ -26,11 +27,13 @@ mod model;
 mod overflow;
 mod prompt;
 mod reply;
+pub mod request;
 #[cfg(feature = "scripted")]
 pub mod scripted;
 pub mod sse;
 mod stray_call;
 mod stream;
+mod tally;
 mod wire;
 
 pub use api::{Api, Key, credential_in};
@@ -39,3 +42,4 @@ pub use model::{Model, ModelError};
 pub use prompt::{CallResult, Message, Prompt, ToolSchema};
 pub use reply::{Call, Finish, Reply};
 pub use stream::ReplyStream;
+pub use tally::{AddedUsage, Tallied, Tally};

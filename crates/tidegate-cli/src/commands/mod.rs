@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod cap;
+pub mod gateway;
 pub mod hosts;
 pub mod limits;
 pub mod manual;

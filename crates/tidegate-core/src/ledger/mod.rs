@@ -14,6 +14,7 @@ mod piecemeal;
 mod plan;
 mod policy;
 mod pool;
+mod relaying;
 mod sharing;
 #[cfg(test)]
 mod tests;
@@ -230,9 +231,7 @@ impl Ledger {
         // Some servers fill in zeros where they have no figures.
         let usage = usage.filter(|usage| usage.input > Tokens(0));
         if let Some(usage) = usage {
-            self.history = usage.input;
-            self.ratio =
-                (usage.input.0 as f64 / self.counted.0.max(1) as f64).clamp(1.0 / MOST_RATIO, MOST_RATIO);
+            self.set_history(self.counted, usage.input);
         }
         let ours = self.scaled(self.limits.tokenizer.count(reply)).min(reservation.max_reply);
         let usage = usage.unwrap_or(Usage { input: reservation.input, cached: Tokens(0), output: ours });

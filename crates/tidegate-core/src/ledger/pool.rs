@@ -23,6 +23,8 @@ use crate::{Limits, Tokens};
 
 /// How long an agent whose lease has ended may come back to correct its charge.
 const GRACE: Duration = Duration::from_secs(86_400);
+/// An agent whose cap is under this part of its share may hold all of it, and others still find room.
+const CROWDING_PARTS: f64 = 4.0;
 
 /// On what terms an agent draws on a [`Pool`].
 #[derive(Clone, Debug)]
@@ -35,12 +37,14 @@ pub struct Terms {
     /// It goes on within its hold when the pool cannot be reached, so all of that is charged if its lease ends.
     /// Otherwise only a request in flight is.
     pub works_offline: bool,
+    /// Others may join at any time, so one of its replies is not to hold all that is spare.
+    pub leaves_room: bool,
 }
 
 impl Terms {
     /// With no cap, for an agent that sends nothing without the pool's word.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), cap: None, works_offline: false }
+        Self { name: name.into(), cap: None, works_offline: false, leaves_room: false }
     }
 }
 
@@ -169,12 +173,15 @@ impl Pool {
         let share = (keeps + spare / sharers as f64).min(self.left_beside(&terms.name, |seat| seat.holds));
         let own = ledger.spent.like(budget).units();
         if cap.is_some_and(|cap| cap.units() - own <= share) {
-            return ledger.rebudget(cap).map(drop);
+            let is_crowding = cap.is_some_and(|cap| cap.units() - own > share / CROWDING_PARTS);
+            ledger.rebudget(cap)?;
+            ledger.meters[0].leaves_room = terms.leaves_room && is_crowding;
+            return Ok(());
         }
         ledger.elsewhere = self.spent - ledger.spent;
         ledger.keep_to(Held(own + share));
         let most = ledger.limits.max_reply_tokens;
-        ledger.meters[0].share_among(sharers, most, terms.works_offline);
+        ledger.meters[0].share_among(sharers, most, terms.works_offline || terms.leaves_room);
         Ok(())
     }
 

@@ -117,28 +117,32 @@ limits! {
     /// Tokens in one result, notices included.
     max_output_tokens in RESULT: Tokens = Tokens(10_000), at least Limits::MIN_OUTPUT_TOKENS;
     /// The most tokens that a model may ask for in one result; more is lowered to it.
-    token_ceiling in MODEL: Tokens = Tokens(25_000), at least Limits::MIN_OUTPUT_TOKENS;
+    token_ceiling in MODEL | GATEWAY: Tokens = Tokens(25_000), at least Limits::MIN_OUTPUT_TOKENS;
     /// Bytes in one result, whatever the token limit.
     max_output_bytes in RESULT: Bytes = Bytes(MIB), at least Bytes(256);
     /// What a command's result keeps of stdout, and of stderr.
     max_stream_bytes in STREAMS: Bytes = Bytes(256 * KIB), at least Bytes(256);
     /// All results of one model turn; small ones stay whole, large ones share the rest.
-    max_turn_tokens in TURN: Tokens = Tokens(30_000), at least Limits::MIN_OUTPUT_TOKENS;
+    max_turn_tokens in TURN | GATEWAY: Tokens = Tokens(30_000), at least Limits::MIN_OUTPUT_TOKENS;
     /// Tool calls that one model turn runs; the rest are refused.
     max_turn_calls in WORKER: usize = 64, at least 1;
     /// An agent's whole spend, descendants included: tokens, or with a price dollars, as in '$2'.
     budget in BUDGET: Option<Tokens> = None => or
     /// The budget, if it is in money. It is set by the name `budget` too.
     budget_usd: Option<Dollars>;
+    /// What each agent behind the gateway but the main one may spend of the budget.
+    child_budget in GATEWAY: Option<Tokens> = None => or
+    /// That, if it is in money. It is set by the name `child_budget` too.
+    child_budget_usd: Option<Dollars>;
     /// The model's prices as IN,CACHED,OUT, in dollars for a million tokens.
     price in BUDGET: Option<Price> = None;
     /// The share of the budget, or of the context window, at which the model is warned.
-    warn_at in TURN: Share = Share(0.75), at least Share(0.01);
+    warn_at in TURN | GATEWAY: Share = Share(0.75), at least Share(0.01);
     /// How much of a cached input token counts against the budget.
     cached_weight in BUDGET: Share = Share(1.0);
     /// The model's context window; near its end a worker folds old results into recall ids.
     context_window in TURN: Option<Tokens> = None;
-    /// One reply of a worker's model, reasoning included.
+    /// One reply of a model, reasoning included; the gateway adds it where a budget needs a bound and a request has none.
     max_reply_tokens in BUDGET: Tokens = Tokens(16_000), at least crate::Ledger::MIN_REPLY;
     /// The working turns of each worker; its report comes after them.
     max_steps in WORKER: Option<usize> = None;
@@ -148,12 +152,20 @@ limits! {
     max_depth in WORKER: usize = 2;
     /// Children that run at once in one tree of workers.
     max_children in WORKER: usize = 64;
-    /// How long one request to a model may take.
-    request_timeout in WORKER: Duration = Duration::from_secs(10 * 60), at least Duration::from_millis(1);
+    /// How long one request to a model may take; in the gateway, how long the upstream may be silent.
+    request_timeout in WORKER | GATEWAY: Duration = Duration::from_secs(10 * 60), at least Duration::from_millis(1);
     /// Further tries of a request to a model that failed for a passing reason.
     max_retries in WORKER: usize = 6;
-    /// A provider's answer to one request; a larger one counts as garbled.
-    max_answer_bytes in WORKER: Bytes = Bytes(8 * MIB), at least Bytes(KIB);
+    /// A provider's answer to one request; a worker takes a larger one for garbled, and the gateway estimates its cost.
+    max_answer_bytes in WORKER | GATEWAY: Bytes = Bytes(8 * MIB), at least Bytes(KIB);
+    /// The body of one request to the gateway, compressed or not; a larger one gets status 413.
+    max_request_bytes in GATEWAY: Bytes = Bytes(64 * MIB), at least Bytes(KIB);
+    /// How long the gateway waits for a client that neither sends nor reads.
+    client_timeout in GATEWAY: Duration = Duration::from_secs(30), at least Duration::from_millis(10);
+    /// How long the reservation of a request outlives the gateway that made it.
+    lease_time in GATEWAY: Duration = Duration::from_secs(30), at least Duration::from_millis(100);
+    /// How long the gateway lets requests in flight go on after SIGTERM.
+    shutdown_grace in GATEWAY: Duration = Duration::from_secs(5 * 60);
     /// How long a command may run before its processes get SIGTERM; 0 is no limit.
     timeout in TIMED: Duration = Duration::from_secs(30 * 60);
     /// The wait between SIGTERM and SIGKILL.

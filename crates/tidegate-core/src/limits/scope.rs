@@ -46,6 +46,8 @@ bitflags::bitflags! {
         const BUDGET = 1 << 18;
         /// Running workers.
         const WORKER = 1 << 19;
+        /// Relaying an agent's requests to its model.
+        const GATEWAY = 1 << 24;
     }
 }
 
@@ -78,6 +80,7 @@ impl Scope {
             "agent" => {
                 Self::of_tools() | Self::TURN | Self::BUDGET | Self::WORKER | Self::DISPLAY | Self::MESSAGES
             }
+            "gateway" => Self::CAP | Self::BUDGET | Self::GATEWAY,
             "limits" => Self::all(),
             _ => Self::empty(),
         }
@@ -87,7 +90,9 @@ impl Scope {
     pub fn of_table(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             name @ ("read" | "search" | "list" | "recall") => Self::of_subcommand(name) | Self::MODEL,
-            name @ ("cap" | "run" | "saved" | "mcp" | "proxy" | "agent") => Self::of_subcommand(name),
+            name @ ("cap" | "run" | "saved" | "mcp" | "proxy" | "agent" | "gateway") => {
+                Self::of_subcommand(name)
+            }
             "exec" => Self::COMMAND | Self::MODEL | Self::EXEC,
             "wait" => Self::CAP | Self::STREAMS | Self::MODEL | Self::WAIT,
             "edit" => Self::RESULT | Self::MODEL | Self::EDIT,

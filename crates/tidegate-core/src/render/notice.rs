@@ -15,6 +15,8 @@ pub enum RecallBy {
     Command(String),
     /// The tool with this name, which should end in `recall`.
     Tool(String),
+    /// None. A notice gives the id, for a person, and tells the reader to ask its own tool for less.
+    Nothing,
 }
 
 impl Default for RecallBy {
@@ -28,7 +30,7 @@ impl RecallBy {
     pub fn argument(&self, name: &str, value: impl fmt::Display) -> String {
         match self {
             Self::Command(_) => format!("--{name} {value}"),
-            Self::Tool(_) => format!("{name}={value}"),
+            Self::Tool(_) | Self::Nothing => format!("{name}={value}"),
         }
     }
 
@@ -42,6 +44,7 @@ impl RecallBy {
         let start = match self {
             Self::Command(program) => format!("{program} recall {id}"),
             Self::Tool(name) => format!("tool {name} {id}"),
+            Self::Nothing => return format!("saved for recall {id} | to see other parts, ask for less"),
         };
         let selectors: Vec<_> =
             selectors.iter().map(|(name, value)| format!(" {}", self.argument(name, value))).collect();

@@ -103,7 +103,7 @@ pub(crate) trait Adapter {
 
     /// How one of its commands calls this program.
     fn program(&self) -> String {
-        quoted(&own_path())
+        own_command()
     }
 
     /// Deals with one call of the hook, and gives the JSON to print.
@@ -208,6 +208,11 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 pub(crate) fn own_path() -> PathBuf {
     let called = env::args_os().next().map(PathBuf::from).filter(|path| path.is_absolute());
     called.or_else(|| env::current_exe().ok()).unwrap_or_else(|| "tidegate".into())
+}
+
+/// This program as a word of shell text.
+pub fn own_command() -> String {
+    quoted(&own_path())
 }
 
 /// A path as one word of shell text.

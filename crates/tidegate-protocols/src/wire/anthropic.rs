@@ -3,9 +3,11 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use tidegate::{Tokens, Usage};
 
 use super::{Options, append, as_object, count, slot, without_nulls};
 use crate::reply::parse;
+use crate::request::{Content, Edit, Form, Node, Part, Request, part_of};
 use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
 
 #[derive(Serialize)]
@@ -68,18 +70,22 @@ pub(super) fn request(prompt: &Prompt, options: &Options) -> Value {
     body
 }
 
-/// Keeps a thinking budget that the user has set under the bound on the reply, as the protocol demands.
-pub(super) fn fit_thinking(request: &mut Map<String, Value>) {
+/// The thinking budget that stands in for one that is too large for a `bound` on the reply, if there is room for any.
+fn thinking_within(bound: u64) -> Option<u64> {
     /// The least that it takes.
     const LEAST_BUDGET: u64 = 1024;
+    // The other half is for the answer.
+    (bound > LEAST_BUDGET).then_some((bound / 2).max(LEAST_BUDGET))
+}
+
+/// Keeps a thinking budget that the user has set under the bound on the reply, as the protocol demands.
+pub(super) fn fit_thinking(request: &mut Map<String, Value>) {
     let asked = request.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
-    match asked.zip(request.get("max_tokens").and_then(Value::as_u64)) {
-        Some((asked, bound)) if asked >= bound && bound <= LEAST_BUDGET => drop(request.remove("thinking")),
-        // The other half is for the answer.
-        Some((asked, bound)) if asked >= bound => {
-            request["thinking"]["budget_tokens"] = (bound / 2).max(LEAST_BUDGET).into()
-        }
-        _ => (),
+    let bound = request.get("max_tokens").and_then(Value::as_u64);
+    match bound.filter(|&bound| asked >= Some(bound)).map(thinking_within) {
+        Some(Some(budget)) => request["thinking"]["budget_tokens"] = budget.into(),
+        Some(None) => drop(request.remove("thinking")),
+        None => (),
     }
 }
 
@@ -101,13 +107,15 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         Some("tool_use") if calls.is_empty() => Finish::Broken,
         _ => Finish::Whole,
     };
+    let text = Reply::join(echo.iter().filter_map(|block| block["text"].as_str()));
+    Some(Reply { echo, text, calls, usage: usage(body), finish })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Usage> {
     let [fresh, written, cached, output] =
         ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"]
             .map(|key| count(&body["usage"][key]));
-    let usage =
-        Reply::usage(Some([fresh, written, cached].into_iter().flatten().sum()), cached, output, None);
-    let text = Reply::join(echo.iter().filter_map(|block| block["text"].as_str()));
-    Some(Reply { echo, text, calls, usage, finish })
+    Reply::usage(Some([fresh, written, cached].into_iter().flatten().sum()), cached, output, None)
 }
 
 pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
@@ -130,4 +138,54 @@ pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
         _ => (),
     }
     body["stop_reason"].is_string()
+}
+
+pub(super) fn read(request: &mut Request) -> Option<()> {
+    let root = request.root;
+    request.max_reply = root.get("max_tokens").count().map(Tokens);
+    request.add(Part::Tools, Form::Data, root.get("tools"));
+    for tool in root.get("tools").items() {
+        let kind = tool.get("type").text();
+        if !["web_", "code_execution", "tool_search"].iter().any(|served| kind.starts_with(served)) {
+            request.offer(tool.get("name").text(), tool);
+        }
+    }
+    request.content(Part::Instructions, root.get("system"));
+    request.messages(root.get("messages"), |request, message| {
+        let (part, content) = (part_of(message.get("role")), message.get("content"));
+        match content.is_list() {
+            true => content.items().for_each(|block| read_block(request, part, block)),
+            false => request.block(part, content),
+        }
+        part
+    })
+}
+
+fn read_block<'a>(request: &mut Request<'a>, part: Part, block: Node<'a>) {
+    match (&*block.get("type").text(), Content::of(block, "content", "text")) {
+        ("tool_use", _) => request.call(block.get("id").text(), block.get("name").text(), block.get("input")),
+        ("tool_result", Some(content)) => request.result(block.get("tool_use_id").text(), "".into(), content),
+        ("thinking", _) => request.add(part, Form::Data, block.get("thinking")),
+        ("redacted_thinking", _) => request.add(part, Form::Sealed, block.get("data")),
+        ("web_search_tool_result", _) => request.add(part, Form::Sealed, block.get("content")),
+        _ => request.block(part, block),
+    }
+}
+
+pub(super) fn bound_reply(edit: &mut Edit, most: u64) {
+    let root = edit.request.root;
+    edit.set(root, &["max_tokens"], &most.to_string());
+    let (thinking, edits) = (root.get("thinking"), root.get("context_management").get("edits"));
+    match thinking_within(most) {
+        _ if thinking.get("budget_tokens").count() < Some(most) => (),
+        Some(budget) => edit.put(thinking.get("budget_tokens"), budget.to_string()),
+        None => {
+            edit.put(thinking, r#"{"type":"disabled"}"#.to_owned());
+            // Clearing old thinking is refused while thinking is off.
+            let others = edits.items().filter(|item| !item.get("type").text().starts_with("clear_thinking"));
+            if edits.is_list() {
+                edit.put(edits, format!("[{}]", others.map(Node::json).collect::<Vec<_>>().join(",")));
+            }
+        }
+    }
 }

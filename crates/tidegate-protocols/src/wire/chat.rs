@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tidegate::{Tokens, Usage};
 
 use super::{Options, append, as_object, count, items, slot, without_nulls};
+use crate::request::{Content, Edit, Form, Node, Part, Request, part_of};
 use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
 
 #[derive(Serialize)]
@@ -75,11 +77,14 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         ("", _) => Finish::Whole,
         (refusal, _) => Finish::Refused(refusal.to_owned()),
     };
+    Some(Reply { echo: vec![message], text, calls, usage: usage(body), finish })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Usage> {
     let usage = &body["usage"];
     let [input, output, total] =
         ["prompt_tokens", "completion_tokens", "total_tokens"].map(|key| count(&usage[key]));
-    let usage = Reply::usage(input, count(&usage["prompt_tokens_details"]["cached_tokens"]), output, total);
-    Some(Reply { echo: vec![message], text, calls, usage, finish })
+    Reply::usage(input, count(&usage["prompt_tokens_details"]["cached_tokens"]), output, total)
 }
 
 pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
@@ -102,4 +107,50 @@ pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
         choice["finish_reason"] = news["finish_reason"].clone();
     }
     ended
+}
+
+const BOUNDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
+
+pub(super) fn read(request: &mut Request) -> Option<()> {
+    let root = request.root;
+    request.max_reply = BOUNDS.iter().filter_map(|name| root.get(name).count()).max().map(Tokens);
+    request.replies = root.get("n").count().unwrap_or(1).max(1);
+    let tools = root.get("tools").or(root.get("functions"));
+    request.add(Part::Tools, Form::Data, tools);
+    tools.items().for_each(|tool| request.offer(inner(tool).get("name").text(), tool));
+    request.add(Part::Instructions, Form::Data, root.get("response_format"));
+    request.messages(root.get("messages"), |request, message| {
+        let part = part_of(message.get("role"));
+        match Content::of(message, "content", "text").filter(|_| part == Part::Result) {
+            Some(content) => {
+                request.result(message.get("tool_call_id").text(), message.get("name").text(), content)
+            }
+            None => request.content(part, message.get("content")),
+        }
+        request.add(part, Form::Data, message.get("reasoning_content"));
+        let older = Some(message.get("function_call")).filter(|call| call.is_set());
+        for call in message.get("tool_calls").items().chain(older) {
+            let made = inner(call);
+            request.call(
+                call.get("id").text(),
+                made.get("name").text(),
+                made.get("arguments").or(made.get("input")),
+            );
+        }
+        part
+    })
+}
+
+/// The object that has the name of a tool or a call.
+fn inner(outer: Node) -> Node {
+    outer.get("function").or(outer.get("custom")).or(outer)
+}
+
+/// OpenAI's reasoning models refuse the older field, and other servers may ignore the newer.
+pub(super) fn bound_reply(edit: &mut Edit, most: u64, at_openai: bool) {
+    let (root, model) = (edit.request.root, &edit.request.model);
+    let is_newer = at_openai || ["gpt-", "o1", "o3", "o4"].iter().any(|start| model.starts_with(start));
+    let mut names: Vec<_> = BOUNDS.into_iter().filter(|name| root.get(name).is_set()).collect();
+    names.extend(names.is_empty().then_some(BOUNDS[usize::from(!is_newer)]));
+    names.iter().for_each(|name| edit.set(root, &[name], &most.to_string()));
 }

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tidegate::{Tokens, Usage};
 
 use super::{Options, append, as_object, count, items, list_in, slot, without_nulls};
+use crate::request::{Content, Edit, Form, Node, Part, Request, part_of};
 use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
 
 /// The reasons for finishing that are faults. All others that are not named below come from filters.
@@ -94,6 +96,10 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
     // One text may come in several parts.
     let said = echo.iter().filter(|part| part["thought"] != true).filter_map(|part| part["text"].as_str());
     let text = Reply::join([said.collect::<String>().as_str()].into_iter());
+    Some(Reply { echo, text, calls, usage: usage(body), finish })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Usage> {
     let [input, cached, said, thought, total] = [
         "promptTokenCount",
         "cachedContentTokenCount",
@@ -102,8 +108,7 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         "totalTokenCount",
     ]
     .map(|key| count(&body["usageMetadata"][key]));
-    let usage = Reply::usage(input, cached, said.into_iter().chain(thought).reduce(|a, b| a + b), total);
-    Some(Reply { echo, text, calls, usage, finish })
+    Reply::usage(input, cached, said.into_iter().chain(thought).reduce(|a, b| a + b), total)
 }
 
 pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
@@ -118,4 +123,93 @@ pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
         candidate["finishReason"] = news["finishReason"].clone();
     }
     ended
+}
+
+/// A member's name in camel case and in snake case. Either is accepted.
+type Name = [&'static str; 2];
+const CONFIG: Name = ["generationConfig", "generation_config"];
+const BOUND: Name = ["maxOutputTokens", "max_output_tokens"];
+
+/// The spelling that `object` has, if any.
+fn spelling(object: Node, [camel, snake]: Name) -> &'static str {
+    if object.get(snake).json().is_empty() { camel } else { snake }
+}
+
+fn member(object: Node, name: Name) -> Node {
+    object.get(spelling(object, name))
+}
+
+pub(super) fn read(request: &mut Request) -> Option<()> {
+    // Code Assist has the request inside an object of its own.
+    let root = Some(request.root.get("request")).filter(|inner| inner.is_object()).unwrap_or(request.root);
+    let config = member(root, CONFIG);
+    request.root = root;
+    request.max_reply = member(config, BOUND).count().map(Tokens);
+    request.replies = member(config, ["candidateCount", "candidate_count"]).count().unwrap_or(1).max(1);
+    request.add(Part::Tools, Form::Data, root.get("tools"));
+    let declared = |tool| member(tool, ["functionDeclarations", "function_declarations"]).items();
+    root.get("tools")
+        .items()
+        .flat_map(declared)
+        .for_each(|tool| request.offer(tool.get("name").text(), tool));
+    let system = member(root, ["systemInstruction", "system_instruction"]);
+    request.content(Part::Instructions, system.get("parts").or(system));
+    request.messages(root.get("contents"), |request, message| {
+        let part = part_of(message.get("role"));
+        message.get("parts").items().for_each(|block| read_block(request, part, block));
+        part
+    })
+}
+
+fn read_block<'a>(request: &mut Request<'a>, part: Part, block: Node<'a>) {
+    let call = member(block, ["functionCall", "function_call"]);
+    let result = member(block, ["functionResponse", "function_response"]);
+    let media = member(block, ["inlineData", "inline_data"]).or(member(block, ["fileData", "file_data"]));
+    if call.is_set() {
+        request.call(call.get("id").text(), call.get("name").text(), call.get("args"));
+    } else if result.get("response").is_object() {
+        request.result(
+            result.get("id").text(),
+            result.get("name").text(),
+            content_of(result.get("response")),
+        );
+        result.get("parts").items().for_each(|block| read_block(request, Part::Result, block));
+    } else if media.is_set() {
+        let is_image = member(media, ["mimeType", "mime_type"]).text().starts_with("image/");
+        request.add(part, if is_image { Form::Image } else { Form::File }, media);
+    } else if block.get("thought").json() == "true" {
+        request.add(part, Form::Data, block.get("text"));
+    } else {
+        request.block(part, block);
+    }
+}
+
+/// A result is an object. If it has one string and little else, that string is its text.
+fn content_of(response: Node) -> Content {
+    /// Room for a name or an exit code.
+    const LITTLE: usize = 200;
+    let size = |value: &Node| value.json().len();
+    let largest = response.members().map(|(_, value)| value).max_by_key(size);
+    match largest.filter(|value| value.is_string() && size(&response) - size(value) <= LITTLE) {
+        Some(text) => Content::Strings(vec![text]),
+        None => Content::Object(response),
+    }
+}
+
+pub(super) fn bound_reply(edit: &mut Edit, most: u64) {
+    let root = edit.request.root;
+    let config = member(root, CONFIG);
+    edit.set(root, &[spelling(root, CONFIG), spelling(config, BOUND)], &most.to_string());
+    let thinking =
+        member(member(config, ["thinkingConfig", "thinking_config"]), ["thinkingBudget", "thinking_budget"]);
+    if thinking.count() >= Some(most) {
+        // The other half is for the answer.
+        edit.put(thinking, (most / 2).to_string());
+    }
+}
+
+pub(super) fn forbid_calls(edit: &mut Edit) {
+    let (root, name) = (edit.request.root, ["toolConfig", "tool_config"]);
+    let calling = spelling(member(root, name), ["functionCallingConfig", "function_calling_config"]);
+    edit.set(root, &[spelling(root, name), calling], r#"{"mode":"NONE"}"#);
 }

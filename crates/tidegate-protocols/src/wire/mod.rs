@@ -2,6 +2,7 @@
 //! fields that we do not know survive.
 //!
 //! Each protocol has a file with `request`, `tools`, `reply` and `follow`, which adds one event of a stream to a reply.
+//! For a relay, `read` goes through somebody else's request, and `bound_reply` and `forbid_calls` change one.
 
 mod anthropic;
 mod chat;
@@ -10,8 +11,9 @@ mod responses;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tidegate::Tokens;
+use tidegate::{Tokens, Usage};
 
+use crate::request::{Edit, Request};
 use crate::{Api, Prompt, Reply};
 
 /// The fields that hold the conversation, end it with a report, or bound what a request can cost.
@@ -121,6 +123,93 @@ pub(crate) fn follow(api: Api, body: &mut Value, event: Value) -> bool {
         Api::OpenAiResponses => responses::follow(body, event),
         Api::Anthropic => anthropic::follow(body, &event),
         Api::Gemini => gemini::follow(body, &event),
+    }
+}
+
+/// Whether a client takes this event for the last of its stream. Chat ends with `[DONE]`, which is no JSON.
+pub(crate) fn is_last(api: Api, event: &Value) -> bool {
+    match api {
+        Api::OpenAiChat => false,
+        Api::OpenAiResponses => responses::ENDS.iter().any(|end| event["type"] == *end),
+        Api::Anthropic => event["type"] == "message_stop",
+        Api::Gemini => {
+            event["candidates"][0]["finishReason"].is_string()
+                && event["usageMetadata"]["candidatesTokenCount"].is_number()
+        }
+    }
+}
+
+/// What a reply says that it was billed, even if the rest of it cannot be read.
+pub(crate) fn usage(api: Api, body: &Value) -> Option<Usage> {
+    match api {
+        Api::OpenAiChat => chat::usage(body),
+        Api::OpenAiResponses => responses::usage(body),
+        Api::Anthropic => anthropic::usage(body),
+        Api::Gemini => gemini::usage(body),
+    }
+}
+
+/// Takes what the model wrote out of a reply.
+pub(crate) fn take_output(body: &mut Value) -> Vec<Value> {
+    let lists = ["choices", "output", "content", "candidates"].into_iter();
+    lists.filter_map(|name| Some(body.get_mut(name)?.take())).collect()
+}
+
+/// Google's Code Assist puts each of Gemini's bodies and events inside an object of its own.
+pub(crate) fn unwrapped(api: Api, mut event: Value) -> Value {
+    if api == Api::Gemini && event["response"].is_object() { event["response"].take() } else { event }
+}
+
+/// Fills in `request` from its body. Nothing if that is not shaped like a request.
+pub(crate) fn read(request: &mut Request) -> Option<()> {
+    match request.api {
+        Api::OpenAiChat => chat::read(request),
+        Api::OpenAiResponses => responses::read(request),
+        Api::Anthropic => anthropic::read(request),
+        Api::Gemini => gemini::read(request),
+    }
+}
+
+pub(crate) fn bound_reply(edit: &mut Edit, most: u64, at_openai: bool) {
+    match edit.request.api {
+        Api::OpenAiChat => chat::bound_reply(edit, most, at_openai),
+        Api::OpenAiResponses => edit.set(edit.request.root, &["max_output_tokens"], &most.to_string()),
+        Api::Anthropic => anthropic::bound_reply(edit, most),
+        Api::Gemini => gemini::bound_reply(edit, most),
+    }
+}
+
+pub(crate) fn forbid_calls(edit: &mut Edit) {
+    let root = edit.request.root;
+    match edit.request.api {
+        Api::OpenAiChat if root.get("functions").is_set() => edit.set(root, &["function_call"], r#""none""#),
+        Api::OpenAiChat | Api::OpenAiResponses => edit.set(root, &["tool_choice"], r#""none""#),
+        Api::Anthropic => edit.set(root, &["tool_choice"], r#"{"type":"none"}"#),
+        Api::Gemini => gemini::forbid_calls(edit),
+    }
+}
+
+/// Only a stream of chat has no usage unless it is asked for.
+pub(crate) fn ask_for_usage(edit: &mut Edit) -> bool {
+    let (root, path) = (edit.request.root, ["stream_options", "include_usage"]);
+    let lacks_usage = edit.request.api == Api::OpenAiChat
+        && root.get("stream").json() == "true"
+        && root.get(path[0]).get(path[1]).json() != "true";
+    if lacks_usage {
+        edit.set(root, &path, "true");
+    }
+    lacks_usage
+}
+
+/// A user message that says `text`, which is a JSON string.
+pub(crate) fn user_message(api: Api, text: &str) -> String {
+    match api {
+        Api::OpenAiChat => format!(r#"{{"role":"user","content":{text}}}"#),
+        Api::OpenAiResponses => {
+            format!(r#"{{"type":"message","role":"user","content":[{{"type":"input_text","text":{text}}}]}}"#)
+        }
+        Api::Anthropic => format!(r#"{{"role":"user","content":[{{"type":"text","text":{text}}}]}}"#),
+        Api::Gemini => format!(r#"{{"role":"user","parts":[{{"text":{text}}}]}}"#),
     }
 }
 

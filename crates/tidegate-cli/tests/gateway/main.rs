@@ -1,0 +1,10 @@
+//! `tidegate gateway`, as a process between real sockets.
+
+mod agent;
+mod budgets;
+mod histories;
+mod mishaps;
+mod passing;
+mod rig;
+mod trees;
+mod wrapping;

@@ -1,0 +1,145 @@
+//! The size and the digest of each piece of a request. A history is sent again and again, so each piece is decoded and
+//! counted once, and known afterwards by a hash of its bytes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tidegate::Tokens;
+use tidegate_core::json::unquote;
+use tidegate_protocols::request::{Form, Part, Piece, Request, ToolResult};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
+
+use super::memory::{Memory, key};
+use super::naming::{Credentials, Names};
+use crate::{Change, Gateway, Shares};
+
+/// What a provider wraps round a block or a message.
+const FRAMING: Tokens = Tokens(4);
+/// Providers scale an image down to about this. It is also the least for any other file.
+const IMAGE: Tokens = Tokens(1600);
+/// Rough rates for what cannot be counted. The provider's usage replaces them after one request.
+const FILE_BYTES_A_TOKEN: u64 = 50;
+const SEALED_BYTES_A_TOKEN: u64 = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Measure {
+    /// Of the text, however it is escaped.
+    pub digest: u128,
+    /// Nothing for a result, whose size is remembered with it.
+    tokens: Tokens,
+}
+
+/// An agent's latest request, in short.
+pub(super) struct Sent {
+    pieces: Vec<u32>,
+    results: Vec<u32>,
+}
+
+pub(super) struct Survey {
+    pub pieces: Vec<Measure>,
+    /// For each result, a digest of its call and its text. Equal ones in one history are told apart by their order.
+    pub results: Vec<u128>,
+}
+
+impl Survey {
+    pub fn of(request: &Request, gateway: &Gateway) -> Self {
+        let (mut results, mut repeats) = (Vec::with_capacity(request.results.len()), HashMap::new());
+        let measure = |piece: &Piece| {
+            let Form::Result(at) = piece.form else { return measure(piece, gateway) };
+            let (result, text) = (&request.results[at], digest_of(&request.results[at], gateway));
+            let call = if result.call_id.is_empty() { &result.tool } else { &result.call_id };
+            let digest = text ^ xxh3_128_with_seed(call.as_bytes(), 1);
+            let earlier: &mut u128 = repeats.entry(digest).or_default();
+            results.push(digest.wrapping_add(std::mem::replace(earlier, *earlier + 1)));
+            Measure { digest, tokens: Tokens(0) }
+        };
+        Self { pieces: request.pieces.iter().map(measure).collect(), results }
+    }
+
+    /// A digest of the opening's pieces that belong to `part`, from the last `most` on.
+    pub fn opening(&self, request: &Request, part: Part, most: usize) -> u128 {
+        let own = request.opening().iter().zip(&self.pieces).filter(|(piece, _)| piece.part == part);
+        xxh3_128(
+            &own.rev().take(most).flat_map(|(_, measure)| measure.digest.to_le_bytes()).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The size of each piece as it is sent on. A result that is not admitted yet has none.
+    fn sizes(&self, request: &Request, memory: &Memory) -> impl Iterator<Item = (Part, Tokens)> {
+        request.pieces.iter().zip(&self.pieces).map(|(piece, measure)| match piece.form {
+            Form::Result(at) => (piece.part, memory.tokens(at).map_or(Tokens(0), |tokens| tokens + FRAMING)),
+            _ => (piece.part, measure.tokens + FRAMING),
+        })
+    }
+
+    pub fn shares(&self, request: &Request, memory: &Memory) -> Shares {
+        let mut shares = Shares::default();
+        self.sizes(request, memory).for_each(|(part, tokens)| shares.add(part, tokens));
+        shares
+    }
+
+    /// Where `request` departs from the last that this process has seen of its agent.
+    pub fn compare(
+        &self,
+        request: &Request,
+        memory: &Memory,
+        names: &Names,
+        gateway: &Gateway,
+        credentials: &Credentials,
+    ) -> Option<Change> {
+        let key = key("sent", &[names.run.as_bytes(), names.agent.as_bytes()]);
+        let now = Arc::new(Sent {
+            pieces: self.pieces.iter().map(|measure| measure.digest as u32).collect(),
+            results: self.results.iter().map(|digest| *digest as u32).collect(),
+        });
+        let (before, size) =
+            (gateway.caches.sent.get(&key), |sent: &Sent| sent.pieces.len() + sent.results.len());
+        let growth = size(&now).saturating_sub(before.as_deref().map_or(0, size));
+        gateway.caches.sent.put(key, now.clone(), growth * size_of::<u32>());
+        // A shorter history that is otherwise the same is still in the provider's cache.
+        let before = before.filter(|_| request.stored.is_none())?;
+        let at = before.pieces.iter().zip(&now.pieces).position(|(old, new)| old != new)?;
+        let piece = request.pieces[at];
+        Some(Change {
+            part: piece.part,
+            message: piece.message,
+            text: credentials.excerpt_of_json(piece.json),
+            tokens: self.sizes(request, memory).skip(at).map(|(_, tokens)| tokens).sum(),
+            dropped: before.results.iter().copied().filter(|old| !now.results.contains(old)).collect(),
+        })
+    }
+}
+
+fn cached(hash: u128, gateway: &Gateway, work_out: impl FnOnce() -> Measure) -> Measure {
+    gateway.caches.measures.get(&hash).unwrap_or_else(|| {
+        let measure = work_out();
+        gateway.caches.measures.put(hash, measure, 0);
+        measure
+    })
+}
+
+fn measure(piece: &Piece, gateway: &Gateway) -> Measure {
+    let (hash, size) = (xxh3_128(piece.json.as_bytes()), piece.json.len() as u64);
+    match piece.form {
+        Form::Image => Measure { digest: hash, tokens: IMAGE },
+        Form::File => Measure { digest: hash, tokens: Tokens(size / FILE_BYTES_A_TOKEN).max(IMAGE) },
+        Form::Sealed => Measure { digest: hash, tokens: Tokens(size / SEALED_BYTES_A_TOKEN) },
+        _ => cached(hash, gateway, || {
+            let text = unquote(piece.json).unwrap_or(piece.json.into());
+            Measure { digest: xxh3_128(text.as_bytes()), tokens: gateway.limits().tokenizer.count(&text) }
+        }),
+    }
+}
+
+fn digest_of(result: &ToolResult, gateway: &Gateway) -> u128 {
+    // The seed keeps these apart from other pieces with the same bytes, which have a count.
+    let seed = |seed: u128| xxh3_64_with_seed(&seed.to_le_bytes(), 1);
+    let hash = result.written().fold(0, |hash, json| xxh3_128_with_seed(json.as_bytes(), seed(hash)));
+    cached(hash, gateway, || Measure { digest: xxh3_128(result.text().as_bytes()), tokens: Tokens(0) }).digest
+}
+
+/// The start of what the user last said before the model's first turn.
+pub(super) fn task(request: &Request, credentials: &Credentials) -> String {
+    let said = request.opening().iter().rfind(|piece| (piece.part, piece.form) == (Part::User, Form::Text));
+    said.map(|piece| credentials.excerpt_of_json(piece.json)).unwrap_or_default()
+}
