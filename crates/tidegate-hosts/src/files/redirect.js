@@ -13,6 +13,16 @@ function reroute(target, headers) {
   return `${ROUTE}/${protocol.replace("ws", "http").slice(0, -1)}/${host}${pathname}${search}`;
 }
 
+// Where pi knows its provider to be Anthropic, it sends only what is new and has the server keep the rest. The gateway
+// must see whole histories, and after this answer pi sends those.
+function declineThread(options) {
+  if (!new Headers(options?.headers).get("anthropic-beta")?.includes("message-threads")) return;
+  if (typeof options.body !== "string" || !JSON.parse(options.body).thread) return;
+  const message = "tidegate's gateway takes no message thread";
+  const error = { type: "invalid_request_error", message, details: { error_code: "thread_unsupported_request" } };
+  return Promise.resolve(Response.json({ type: "error", error }, { status: 400 }));
+}
+
 export default async function () {
   // A host loads its plugins again for each project, or when told to.
   if (globalThis[Symbol.for(ROUTE)]) return {};
@@ -23,7 +33,8 @@ export default async function () {
       const request = typeof input?.url === "string" ? input : undefined;
       const isPost = (options?.method ?? request?.method)?.toUpperCase() === "POST";
       const url = isPost && reroute(request?.url ?? String(input), options?.headers ?? request?.headers);
-      return fetch.call(self, url ? (request ? new Request(url, request) : url) : input, options);
+      if (!url) return fetch.call(self, input, options);
+      return declineThread(options) ?? fetch.call(self, request ? new Request(url, request) : url, options);
     },
   });
   // The gateway declines a WebSocket, and the host then asks by HTTP.
