@@ -1,12 +1,24 @@
-//! Links the binary at a fixed address on Linux with glibc.
+//! Packs the binary's relocations where the C library can read that form.
 //!
-//! A position-independent one has some 40,000 pointers to adjust at every start, which takes half a
-//! millisecond of the two that we may add to a command. The stack, heap and libraries are still placed at random.
+//! The binary is position-independent, because it runs C parsers on untrusted files. Its pointers are adjusted at every
+//! start, and a packed list of them is a megabyte less to read.
+
+use std::process::Command;
+
+/// The first glibc that knows `DT_RELR`.
+const PACKING_GLIBC: (u32, u32) = (2, 36);
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
+    let text = String::from_utf8(output.stdout).ok()?;
+    let mut parts = text.trim().strip_prefix("glibc ")?.split('.').map(str::parse);
+    Some((parts.next()?.ok()?, parts.next()?.ok()?))
+}
 
 fn main() {
     println!("cargo:rerun-if-changed=build.rs");
-    let target = |what: &str| std::env::var(format!("CARGO_CFG_TARGET_{what}")).unwrap_or_default();
-    if target("OS") == "linux" && target("ENV") == "gnu" && !target("FEATURE").contains("crt-static") {
-        println!("cargo:rustc-link-arg-bins=-no-pie");
+    let is_native = std::env::var("HOST") == std::env::var("TARGET");
+    if is_native && glibc_version() >= Some(PACKING_GLIBC) {
+        println!("cargo:rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
 }

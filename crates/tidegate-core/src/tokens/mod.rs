@@ -38,37 +38,31 @@ pub enum Tokenizer {
 impl Tokenizer {
     /// The tokens that `text` costs.
     pub fn count(&self, text: &str) -> Tokens {
-        let o200k = || o200k::count(text);
-        match self {
-            Self::O200k => Tokens(o200k()),
-            Self::Claude => Tokens((o200k() * 165).div_ceil(100)),
-            Self::Gemini => {
-                // o200k has already paid 1.55 for up to three digits.
-                let digits = text.bytes().filter(u8::is_ascii_digit).count() as u64;
-                Tokens((o200k() * 155 + digits * 49).div_ceil(100))
-            }
-            Self::Custom(counter) => counter.count(text),
+        match self.estimate(text) {
+            Ok((per_token, more)) => Tokens((o200k::count(text) * per_token + more).div_ceil(100)),
+            Err(counter) => counter.count(text),
         }
     }
 
-    /// Whether `text` costs at most `limit`. Short text is not counted at all, and long text only until it
-    /// is clearly over.
+    /// Whether `text` costs at most `limit`. It is counted only until that is known.
     pub fn fits(&self, text: &str, limit: Tokens) -> bool {
-        let most_per_byte = match self {
-            Self::O200k => 1,
-            Self::Claude => 2,
-            Self::Gemini => 3,
-            Self::Custom(_) => return self.count(text) <= limit,
-        };
-        if text.len() as u64 * most_per_byte <= limit.0 {
-            return true;
+        match self.estimate(text) {
+            Ok((per_token, more)) => (limit.0.saturating_mul(100).checked_sub(more))
+                .is_some_and(|left| o200k::fits(text, Tokens(left / per_token).as_usize())),
+            Err(counter) => counter.count(text) <= limit,
         }
-        let probe = &text[..text.floor_char_boundary(limit.as_usize().saturating_mul(8))];
-        // The rest of the text can merge with the probe's last few tokens only.
-        if probe.len() < text.len() && self.count(probe) > limit + Tokens(64) {
-            return false;
+    }
+
+    /// In hundredths of a token: what each o200k token of `text` costs, and what the whole costs beyond that. Else the
+    /// counter to ask.
+    fn estimate(&self, text: &str) -> Result<(u64, u64), &dyn CountTokens> {
+        match self {
+            Self::O200k => Ok((100, 0)),
+            Self::Claude => Ok((165, 0)),
+            // o200k has already paid 1.55 for up to three digits.
+            Self::Gemini => Ok((155, 49 * text.bytes().filter(u8::is_ascii_digit).count() as u64)),
+            Self::Custom(counter) => Err(&**counter),
         }
-        self.count(text) <= limit
     }
 }
 

@@ -219,3 +219,16 @@ fn long_pieces_are_counted_as_the_reference_counts_them() {
         assert_eq!(Tokenizer::O200k.count(&text).0, count(&text));
     }
 }
+
+#[test]
+fn very_long_pieces_are_counted_exactly() {
+    let letters: String = (0..9000).map(crate::word).collect();
+    let han: String = (0..9000u32).filter_map(|n| char::from_u32(0x4e00 + n * n % 700)).collect();
+    for piece in
+        [" ".repeat(300_001), "=".repeat(70_003), "ab".repeat(9001), "\n".repeat(20_000), letters, han]
+    {
+        let tokens = Tokens(count(&piece));
+        assert_eq!(Tokenizer::O200k.count(&piece), tokens, "{:?}", piece.chars().next());
+        assert!(Tokenizer::O200k.fits(&piece, tokens) && !Tokenizer::O200k.fits(&piece, tokens - Tokens(1)));
+    }
+}
