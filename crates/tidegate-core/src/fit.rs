@@ -1,6 +1,6 @@
 //! What the fitting tool in `examples/fit` needs of the inside. No part of the public interface.
 
-pub use crate::select::{Model, Table};
+pub use crate::select::{Model, START, TABLES, TESTS};
 use crate::select::{columns, find_diagnostics};
 use crate::{Capture, Excerpt, Limits, RecallBy, Room, Saved};
 

@@ -1,15 +1,12 @@
 //! Gradient boosting of decision tables, with a Poisson loss: the model predicts a line's share of the evidence.
 
-use tidegate_core::fit::{Model, Table};
+use tidegate_core::fit::{START, TABLES, TESTS};
 
-const TABLES: usize = 240;
-const TESTS: usize = 5;
 const RATE: f32 = 0.1;
 /// Pulls the scores of thinly filled cells toward 0.
 const PRIOR: f32 = 1.0;
 /// The share of the features that each test is chosen from.
 const FEATURE_SHARE: f32 = 0.25;
-const START: f32 = -7.0;
 
 /// A seeded stream of numbers from 0 to 1, so that a fit can be repeated.
 pub struct Dice(pub u64);
@@ -55,10 +52,13 @@ fn best_threshold(column: &[u8], cells: &[u8], cell_count: usize, derivatives: &
     gains.into_iter().zip(0..=255).fold((0.0, 0), |best, own| if own.0 > best.0 { own } else { best })
 }
 
-pub fn fit(rows: &Rows) -> Model {
+/// The text of the model.
+pub fn fit(rows: &Rows) -> String {
     let mut dice = Dice(1);
-    let mut model = Model(vec![Table { tests: Vec::new(), scores: vec![(START * 1000.0) as i16] }]);
-    let mut sums = vec![START; rows.shares.len()];
+    let mut model =
+        "# Written by examples/fit. docs/selection.md describes the method and credits the data.\n"
+            .to_owned();
+    let mut sums = vec![START as f32 / 1000.0; rows.shares.len()];
     for _ in 0..TABLES {
         let derive = |((sum, share), weight): ((&f32, &f32), &f32)| {
             let predicted = sum.min(0.0).exp();
@@ -77,7 +77,7 @@ pub fn fit(rows: &Rows) -> Model {
                 .iter_mut()
                 .zip(&rows.columns[feature])
                 .for_each(|(cell, &value)| *cell = *cell << 1 | u8::from(value > most));
-            tests.push((rows.names[feature].clone(), most));
+            tests.push(format!("{}>{most}", rows.names[feature]));
         }
         let mut totals = vec![[0.0; 2]; 1 << TESTS];
         for (&cell, own) in cells.iter().zip(&derivatives) {
@@ -91,7 +91,8 @@ pub fn fit(rows: &Rows) -> Model {
         sums.iter_mut()
             .zip(&cells)
             .for_each(|(sum, &cell)| *sum += f32::from(scores[usize::from(cell)]) / 1000.0);
-        model.0.push(Table { tests, scores });
+        let scores: Vec<String> = scores.iter().map(i16::to_string).collect();
+        model += &format!("{}: {}\n", tests.join(" "), scores.join(" "));
     }
     model
 }

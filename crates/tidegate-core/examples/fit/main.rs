@@ -11,6 +11,7 @@ use std::path::Path;
 
 use boost::{Dice, Rows};
 use cases::{Case, Score};
+use tidegate_core::fit::Model;
 use tidegate_core::{Limits, Room, Tokens};
 
 const FOLDS: usize = 5;
@@ -52,7 +53,7 @@ fn check(mut cases: Vec<Case>, shares: &[Vec<f32>], sets: &[String], list_misses
     let folds: BTreeMap<_, _> = groups.into_keys().zip((0..FOLDS).cycle()).collect();
     let fold_of = |case: &Case| folds[&(case.set, case.group.clone())];
     for fold in 0..FOLDS {
-        let model = boost::fit(&rows(&cases, shares, |case| fold_of(case) != fold));
+        let model = Model::read(&boost::fit(&rows(&cases, shares, |case| fold_of(case) != fold)));
         cases.iter_mut().filter(|case| fold_of(case) == fold).for_each(|case| case.sample.score_with(&model));
     }
     for cap in CAPS {
@@ -88,6 +89,5 @@ fn main() {
     if mode != "write" {
         return check(cases, &shares, sets, mode == "misses");
     }
-    println!("# Written by examples/fit. docs/selection.md describes the method and credits the data.");
     print!("{}", boost::fit(&rows(&cases, &shares, |_| true)));
 }

@@ -16,6 +16,14 @@ pub(super) struct Frames {
 
 /// Frames are alike if only digits, bar and spinner differ.
 fn alike(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        // Frames mostly start alike, to the byte.
+        let same = a.as_bytes().as_chunks::<8>().0.iter().zip(b.as_bytes().as_chunks::<8>().0);
+        let same = 8 * same.take_while(|(a, b)| a == b).count();
+        let [a, b] =
+            [a, b].map(|frame| frame.as_bytes()[same..].iter().filter(|byte| byte.is_ascii_alphabetic()));
+        return a.eq(b);
+    }
     a.chars().filter(|c| c.is_alphabetic()).eq(b.chars().filter(|c| c.is_alphabetic()))
 }
 
@@ -27,7 +35,8 @@ impl Frames {
                 continue;
             }
             let before = &text[from..cr];
-            let (lines, frame) = before.split_at(before.rfind('\n').map_or(0, |lf| lf + 1));
+            let (lines, frame) =
+                before.split_at(memchr::memrchr(b'\n', before.as_bytes()).map_or(0, |lf| lf + 1));
             self.settle(lines, sink);
             self.frame(frame, reduce, sink);
             from = cr + 1;

@@ -3,7 +3,6 @@
 use super::marks::Marks;
 use super::rarity::{Rare, Rarity};
 use super::reading::Reading;
-use super::stamps::stamp_len;
 use super::syntax::{FIRST_WORD, Syntax};
 use super::tally::Tally;
 use crate::clean::Loss;
@@ -17,6 +16,8 @@ pub(crate) struct Entry {
     pub offset: u64,
     pub(super) start: u32,
     pub(super) len: u32,
+    /// The bytes of its leading timestamp.
+    pub(super) stamp: u16,
     /// The hash of its exact text.
     pub exact: u32,
     pub reading: Reading,
@@ -141,7 +142,7 @@ impl Lines {
     /// The entry's text as a result shows it.
     pub(crate) fn shown(&self, entry: &Entry) -> &str {
         let text = self.text(entry);
-        if self.stamped() && entry.place.starts_line { &text[stamp_len(text)..] } else { text }
+        if self.stamped() && entry.place.starts_line { &text[entry.stamp.into()..] } else { text }
     }
 
     /// Whether the entry tells of trouble as programs do: after a name and a colon.

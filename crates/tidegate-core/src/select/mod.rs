@@ -28,7 +28,7 @@ pub(crate) use lines::{Entry, Lines};
 pub(crate) use log::Log;
 pub(crate) use marks::Marks;
 pub(crate) use model::FITTED;
-pub use model::{Model, Table};
+pub use model::{Model, START, TABLES, TESTS};
 pub(crate) use ordered::{Data, Ordered};
 pub(crate) use pool::Pool;
 pub(crate) use rarity::{Rare, Rarity, kind_of};

@@ -142,7 +142,7 @@ impl Pool {
         self.was_cut |= text.starts_with(NOTICE_START);
         let plain = if let Some(marker) = self.was_cut.then(|| without_line_numbers(text)).flatten() {
             marker.into()
-        } else if stamp_len(text) > 0 || self.lines.stamped() {
+        } else if self.lines.stamped() || stamp_len(text) > 0 {
             without_spelled_colours(text)
         } else {
             text.into()
@@ -191,8 +191,8 @@ impl Pool {
     }
 
     /// What can be told of a piece from itself and from the stream before it, and whether its indent is a depth.
-    fn read(&mut self, text: &str, ends_line: bool) -> (Reading, bool) {
-        let mut reading = Reading::of(text);
+    fn read(&mut self, text: &str, stamp: usize, ends_line: bool) -> (Reading, bool) {
+        let mut reading = Reading::of(&text[stamp..]);
         if self.next.starts_line && ends_line {
             self.lines.syntax.detect(self.next.line, text);
         }
@@ -217,12 +217,13 @@ impl Pool {
         if self.next.starts_line && !text.is_empty() {
             self.lines.stamp_lead += if stamp > 0 { 1 } else { -1 };
         }
-        let (reading, has_depth) = self.read(text, ends_line);
+        let (reading, has_depth) = self.read(text, stamp, ends_line);
         let entry = Entry {
             place: Place { ends_line, ..self.next },
             offset: self.lines.bytes,
             start: self.lines.text.len() as u32,
             len: text.len() as u32,
+            stamp: stamp as u16,
             exact: FixedState::default().hash_one(&text[stamp..]) as u32,
             reading,
             skips: self.skips,

@@ -31,6 +31,7 @@ const JOINER: u8 = 4;
 const LOWER: u8 = 8;
 const SLASH: u8 = 16;
 const SNAKE: u8 = 32;
+const UPPER: u8 = 64;
 
 static CLASS: [u8; 256] = {
     let mut class = [0; 256];
@@ -38,7 +39,7 @@ static CLASS: [u8; 256] = {
     while byte < 256 {
         class[byte] = match byte as u8 {
             b'a'..=b'z' | 0x80.. => LETTER | LOWER,
-            b'A'..=b'Z' => LETTER,
+            b'A'..=b'Z' => LETTER | UPPER,
             b'0'..=b'9' => DIGIT,
             b'/' | b'\\' => JOINER | SLASH,
             b'_' => JOINER | SNAKE,
@@ -56,19 +57,20 @@ struct Term<'a> {
     text: &'a [u8],
     class: u8,
     hash: u32,
-    /// The hash without digits.
-    masked: u32,
     says: Marks,
 }
 
 impl<'a> Term<'a> {
     /// Reads the term that `line` starts with. Its first byte is a letter or a digit.
     fn starting(line: &'a [u8]) -> Self {
-        let (mut len, mut class, mut hash, mut masked, mut part) = (0, 0, SEED, SEED, SEED);
+        let (mut len, mut class, mut hash, mut part) = (0, 0, SEED, 0);
         let mut says = Marks::empty();
         while let Some(&byte) = line.get(len) {
             let kind = CLASS[byte as usize];
             if kind & (LETTER | DIGIT) == 0 {
+                if byte == b' ' {
+                    break;
+                }
                 let colons = byte == b':' && (line.get(len + 1) == Some(&b':') || line[len - 1] == b':');
                 let next = line.get(len + 1).map_or(0, |&next| CLASS[next as usize]);
                 let ellipsis = byte == b'.' && next & (LETTER | DIGIT) == 0;
@@ -76,26 +78,27 @@ impl<'a> Term<'a> {
                     break;
                 }
                 class |= JOINER;
-                if kind & SLASH != 0 && words::lookup(part) == Marks::LIBRARY {
-                    says = Marks::LIBRARY;
+                if kind & SLASH != 0 {
+                    if words::lookup(words::hash(&line[part..len])) == Marks::LIBRARY {
+                        says = Marks::LIBRARY;
+                    }
+                    part = len + 1;
                 }
             }
             class |= kind;
             hash = step(hash, byte);
-            part = if kind & SLASH != 0 { SEED } else { step(part, byte) };
-            masked = if kind == DIGIT { masked } else { step(masked, byte) };
             len += 1;
         }
         let text = &line[..len];
         if class & (DIGIT | JOINER) == 0 {
             says = words::lookup(hash);
         }
-        if says == Marks::empty() && class & (SLASH | SNAKE) == 0 {
+        if says == Marks::empty() && class & (UPPER | SLASH | SNAKE) == UPPER {
             if text.ends_with(b"Error") || text.ends_with(b"Exception") {
                 says = Marks::EXCEPTION;
             } else if text.ends_with(b"Warning") {
                 says = Marks::WARNING;
-            } else if class == LETTER | DIGIT
+            } else if class == LETTER | UPPER | DIGIT
                 && (4..=8).contains(&len)
                 && text[0] > b'9'
                 && text[len - 3] <= b'9'
@@ -103,7 +106,7 @@ impl<'a> Term<'a> {
                 says = Marks::RULE_CODE;
             }
         }
-        Self { text, class, hash, masked, says }
+        Self { text, class, hash, says }
     }
 
     fn is_plain(&self) -> bool {
@@ -172,7 +175,8 @@ impl Reading {
         reading
     }
 
-    fn take(&mut self, term: &Term, last: &Term, before: &[u8], after: &[u8]) {
+    /// What a term says in its place, between `before` and `after`.
+    fn meaning(&mut self, term: &Term, last: &Term, before: &[u8], after: &[u8]) -> Marks {
         let number = |term: &Term| term.class == DIGIT;
         let mut says = term.says;
         let loud = term.class & LOWER == 0;
@@ -222,21 +226,29 @@ impl Reading {
                 self.location = mix(mix(last.hash, self.name), term.hash);
             }
         }
-        self.marks |= says;
+        says
+    }
+
+    fn take(&mut self, term: &Term, last: &Term, before: &[u8], after: &[u8]) {
+        if !term.says.is_empty() || term.class == DIGIT || term.text.starts_with(b"problem") {
+            let says = self.meaning(term, last, before, after);
+            self.marks |= says;
+        }
+        let loud = term.class & LOWER == 0;
         if term.is_plain() {
             // A quoted word, or one with a capital inside, names a thing in the program.
             let is_name = before.ends_with(b"'")
                 || before.ends_with(b"`")
-                || !loud && term.text[1..].iter().any(u8::is_ascii_uppercase);
+                || !loud && term.class & UPPER != 0 && term.text[1..].iter().any(u8::is_ascii_uppercase);
             if !is_name || term.says.has(Marks::EXCEPTION | Marks::WARNING) {
                 self.cause = mix(self.cause, term.hash);
             }
             self.words = self.words.saturating_add(1);
         }
         let part = match term {
-            _ if term.is_plain() => term.hash,
-            _ if term.is_random() => 0,
-            _ => term.masked,
+            _ if term.is_plain() || term.class & DIGIT == 0 => term.hash,
+            _ if term.class == DIGIT || term.is_random() => 0,
+            _ => words::hash(term.text.iter().filter(|byte| !byte.is_ascii_digit())),
         };
         self.template = mix(self.template, part);
     }

@@ -4,14 +4,18 @@ use std::borrow::Cow;
 
 /// The length of the RFC 3339 time, bare or in brackets, and the space that a line starts with; or 0.
 pub(super) fn stamp_len(line: &str) -> usize {
+    if !matches!(line.as_bytes().first(), Some(b'0'..=b'9' | b'[' | 0xef)) {
+        return 0;
+    }
     // A job's log is joined from files that each start with a byte-order mark.
     let time = line.trim_start_matches('\u{feff}');
     let (bracket, time) = time.strip_prefix('[').map_or((false, time), |time| (true, time));
-    let fits = |(byte, form): (u8, &u8)| if *form == b'0' { byte.is_ascii_digit() } else { byte == *form };
-    if time.len() < 20 || !time.bytes().zip(b"0000-00-00T00:00:00").all(fits) {
+    let masked = |byte: u8| if byte.is_ascii_digit() { b'0' } else { byte };
+    if time.as_bytes().first_chunk().map(|start| start.map(masked)) != Some(*b"0000-00-00T00:00:00") {
         return 0;
     }
-    let zone = time[19..].trim_start_matches(|c: char| c == '.' || c.is_ascii_digit());
+    let fraction = time[19..].bytes().take_while(|&byte| byte == b'.' || byte.is_ascii_digit()).count();
+    let zone = &time[19 + fraction..];
     let rest = zone.strip_prefix(if bracket { "Z]" } else { "Z" });
     let rest = rest.and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix(' ') });
     rest.map_or(0, |rest| line.len() - rest.len())

@@ -153,15 +153,34 @@ impl Syntax {
 
 /// Each of the first plain words is the value of the word before it.
 fn opening_words(line: &[u8], mut each: impl FnMut(u32, u32)) {
-    let in_term =
-        |byte: u8| byte.is_ascii_alphanumeric() || byte >= 0x80 || matches!(byte, b'/' | b'_' | b'.' | b'-');
-    let terms = line[..line.len().min(OPENING_BYTES)].split(|&byte| !in_term(byte));
-    let words = terms.filter(|term| term.len() > 1 && term.iter().all(|&byte| byte > b'9' && byte != b'_'));
-    words.take(OPENING_WORDS).fold(FIRST_WORD, |field, word| {
-        let value = kind_of(&word[..word.len().min(WORD_BYTES)]);
-        each(field, value);
-        mix(field, value)
-    });
+    /// For each byte: 0 between terms, 1 in a plain word, 3 in any other term.
+    static KINDS: [u8; 256] = {
+        let (mut kinds, mut byte) = ([0; 256], 0);
+        while byte < 256 {
+            kinds[byte] = match byte as u8 {
+                b'a'..=b'z' | b'A'..=b'Z' | 0x80.. => 1,
+                b'0'..=b'9' | b'/' | b'_' | b'.' | b'-' => 3,
+                _ => 0,
+            };
+            byte += 1;
+        }
+        kinds
+    };
+    let line = &line[..line.len().min(OPENING_BYTES)];
+    let (mut field, mut words, mut start) = (FIRST_WORD, 0, 0);
+    while start < line.len() && words < OPENING_WORDS {
+        let (mut end, mut kinds) = (start, 0);
+        while let Some(kind @ 1..) = line.get(end).map(|&byte| KINDS[usize::from(byte)]) {
+            (end, kinds) = (end + 1, kinds | kind);
+        }
+        if kinds == 1 && end - start > 1 {
+            let value =
+                line[start..end.min(start + WORD_BYTES)].iter().fold(1, |hash, &byte| mix(hash, byte.into()));
+            each(field, value);
+            (field, words) = (mix(field, value), words + 1);
+        }
+        start = end + 1;
+    }
 }
 
 /// The name of each element, its attributes, and the text that follows its tag.

@@ -31,35 +31,37 @@ impl Tally {
     pub(crate) fn add(&mut self, key: u32, times: u64) -> u32 {
         let (bucket, can_grow) = (self.bucket(key), self.buckets.len() < MOST_BUCKETS);
         let [keys, counts] = &mut self.buckets[bucket];
-        let at = match keys.iter().position(|&own| own == key) {
-            Some(at) => at,
-            None => {
-                let rarest =
-                    (1..4).fold(0, |rarest, at| if counts[at] < counts[rarest] { at } else { rarest });
-                if counts[rarest] > 0 && can_grow {
-                    self.grow();
-                    return self.add(key, times);
-                }
-                self.forgot |= counts[rarest] > 0;
-                (keys[rarest], counts[rarest]) = (key, 0);
-                rarest
+        // The key's own place, or else that of the rarest. Found without a branch, since none could be predicted.
+        let order = |at: usize| (u64::from(keys[at] != key) * (u64::from(counts[at]) + 1)) << 2 | at as u64;
+        let at = (order(0).min(order(1)).min(order(2).min(order(3))) & 3) as usize;
+        let is_own = keys[at] == key;
+        if !is_own & (counts[at] > 0) {
+            if can_grow {
+                self.grow();
+                return self.add(key, times);
             }
-        };
-        counts[at] = counts[at].saturating_add(times.try_into().unwrap_or(u32::MAX));
-        counts[at]
+            self.forgot = true;
+        }
+        let count = (counts[at] * u32::from(is_own)).saturating_add(times.try_into().unwrap_or(u32::MAX));
+        (keys[at], counts[at]) = (key, count);
+        count
     }
 
     #[cold]
     fn grow(&mut self) {
+        // The keys of one bucket go to four that get no others, so each finds a free place.
         for [keys, counts] in std::mem::replace(self, Self::with_buckets(self.buckets.len() * 4)).buckets {
-            for (key, count) in keys.into_iter().zip(counts).filter(|(_, count)| *count > 0) {
-                self.add(key, count.into());
+            for at in (0..4).take_while(|&at| counts[at] > 0) {
+                let bucket = self.bucket(keys[at]);
+                let [new_keys, new_counts] = &mut self.buckets[bucket];
+                let free = new_counts.iter().filter(|&&count| count > 0).count();
+                (new_keys[free], new_counts[free]) = (keys[at], counts[at]);
             }
         }
     }
 
     pub(crate) fn count(&self, key: u32) -> u32 {
         let [keys, counts] = &self.buckets[self.bucket(key)];
-        keys.iter().position(|&own| own == key).map_or(0, |at| counts[at])
+        (0..4).map(|at| counts[at] * u32::from(keys[at] == key)).sum()
     }
 }

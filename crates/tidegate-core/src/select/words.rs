@@ -49,6 +49,10 @@ pub(super) const fn step(hash: u32, byte: u8) -> u32 {
 
 pub(super) const SEED: u32 = 0x811c_9dc5;
 
+pub(super) fn hash<'a>(word: impl IntoIterator<Item = &'a u8>) -> u32 {
+    word.into_iter().fold(SEED, |hash, &byte| step(hash, byte))
+}
+
 const fn first_slot(hash: u32) -> usize {
     (hash.wrapping_mul(0x9e37_79b1) >> 22) as usize
 }
