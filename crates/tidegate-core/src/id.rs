@@ -9,7 +9,7 @@ const LENGTH: usize = 13;
 /// Without the letters that look like digits.
 const LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
-/// Every id costs what this one does. Its counts of tokens and of digits are the commonest.
+/// Every id costs what this one does. Its counts of tokens and of digits are common: one id in 18 has them.
 pub(crate) const TYPICAL_ID: &str = "kf3xm9qa2dz7w";
 
 /// Whether `text` has the form of an id.

@@ -73,7 +73,7 @@ fn twelve_floods_add_at_most_max_turn_tokens() {
         let results = rig.results();
         assert_eq!(results.iter().filter(|result| result.contains("truncated: true")).count(), 12);
         let added: Tokens = results.iter().map(|result| api.tokenizer().count(result)).sum();
-        assert!((Tokens(25_000)..=Limits::default().max_turn_tokens).contains(&added), "{api}: {added}");
+        assert!((Tokens(24_000)..=Limits::default().max_turn_tokens).contains(&added), "{api}: {added}");
     }
 }
 

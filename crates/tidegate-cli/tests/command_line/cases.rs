@@ -31,7 +31,10 @@ fn floods_are_cut_flagged_and_keep_their_evidence() {
     let home = Home::new();
     for (text, kept) in [
         ("yes x | head -c 1000000", "500,000 times"),
-        ("seq -f 'let value_%g = compute(input);' 120000", ":120000]\nlet value_1 = compute(input);\n"),
+        (
+            "seq -f 'let value_%g = compute(input);' 120000",
+            ":120000, --grep RE]\nlet value_1 = compute(input);\n",
+        ),
         ("seq -f '  at frame_%g (lib.js)' 100000 >&2; exit 1", "frame_100000"),
         (
             "seq -f 'step %g ok' 30000; echo 'src/a.rs:9:4: error: mismatched types'; seq -f 'cleanup %g ok' 30000; exit 1",
@@ -40,7 +43,7 @@ fn floods_are_cut_flagged_and_keep_their_evidence() {
         ("seq -f %.0f 3000000; echo TRUE_LAST_LINE", "3000000\nTRUE_LAST_LINE\n"),
         ("printf x; printf '🚀%.0s' $(seq 60000); echo", "x🚀"),
         ("printf before; head -c 4096 /dev/zero; echo after", "4,096 bytes of binary data]\nafter\n"),
-        ("seq 99999 | gzip -n | base64", "--lines A:B]\nH4sI"),
+        ("seq 99999 | gzip -n | base64", ", --grep RE]\nH4sI"),
         ("printf '\\033[1;32mok\\033[0m \\033[2mcase %d\\033[0m\\n' $(seq 3000)", "\nok case 3000\n"),
         (
             "printf '\\rfetching %d/20000' $(seq 20000); printf '\\nerror: bad checksum\\r\\n'",

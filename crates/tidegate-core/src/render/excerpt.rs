@@ -6,6 +6,8 @@ use crate::{Excerpt, Grouped, Limits, Tokenizer};
 /// The full notice is used while it leaves about half of the room, and the short one while it leaves anything.
 const FULL_NOTICE_SHARE: f64 = 0.55;
 const SHORT_NOTICE_SHARE: f64 = 0.9;
+/// A stream that takes this share of the room, by a guess, would have fitted.
+const SMALL_SHARE: f32 = 0.7;
 /// Letters and digits in turn, which no tokenizer joins: the dearest that an id can be.
 const DEAREST_ID: &str = "0a0a0a0a0a0a0";
 
@@ -61,6 +63,9 @@ impl Excerpt {
         if let Some(whole) = self.whole().filter(|whole| room.fits(whole)) {
             return Page::whole(whole.to_owned());
         }
+        // Only what cleaning took out keeps it from being whole, so nothing else is cut.
+        let is_small = room.guess(self.total_bytes().as_usize()) <= SMALL_SHARE;
+        let want = if is_small { Want::More } else { want };
         let saved = save();
         // Ids cost the same under our tokenizers. Under another, the result must not depend on which one it got.
         let priced = |notice: &Notice| match room.tokenizer {

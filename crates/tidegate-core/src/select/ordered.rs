@@ -27,6 +27,8 @@ const LONGEST_FAILURE: usize = 80;
 /// The most of the room that these places get in text, and among records.
 const TEXT_SHARE: f32 = 0.12;
 const RECORDS_SHARE: f32 = 0.7;
+/// The most for the last line alone, with its marker.
+const LAST_LINE_SHARE: f32 = 0.3;
 /// Once failing records are shown, ordinary ones fill the room only this far.
 const ENOUGH_BESIDE_FAILURES: f32 = 0.56;
 /// The most of the room for naming the sections that are left out.
@@ -167,7 +169,11 @@ impl Ordered {
             .count();
         let (mut shown, mut spent, mut taken) = (vec![false; entries.len()], gap, 0);
         for (nth, place) in self.places.iter().enumerate() {
-            let new: Vec<usize> = place.iter().copied().filter(|&at| !shown[at]).collect();
+            let mut new: Vec<usize> = place.iter().copied().filter(|&at| !shown[at]).collect();
+            // A small room still gets the very last line.
+            while nth == 0 && new.len() > 1 && new.iter().map(|&at| cost(at)).sum::<f32>() + gap > share {
+                new.remove(0);
+            }
             let Some(&first) = new
                 .first()
                 .filter(|&&first| taken < most_places && (first >= sure || self.data == Data::Records))
@@ -178,7 +184,7 @@ impl Ordered {
             let gaps = new.chunk_by(|a, b| a + 1 == *b).count() as f32 * gap
                 + room.share(&writer.hidden_headings(0, first, &[]));
             let price = new.iter().map(|&at| cost(at)).sum::<f32>() + gaps;
-            if spent + price <= share + gap {
+            if spent + price <= gap + if nth == 0 { share.max(LAST_LINE_SHARE) } else { share } {
                 (spent, taken) = (spent + price, taken + 1);
                 new.into_iter().for_each(|at| shown[at] = true);
             }

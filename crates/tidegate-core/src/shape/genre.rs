@@ -3,6 +3,8 @@
 //!
 //! Text counts as data unless it shows the signs of a log, because that mistake costs tokens and the other one hides text.
 
+use std::cell::LazyCell;
+
 use crate::select::{Data, Entry, Headings, Lines, Marks, Run, Syntax, ends_in_duration, starts_as_error};
 
 /// The lines by which a stream is judged.
@@ -17,7 +19,7 @@ const LONGEST_MEAN_LINE: u64 = 4000;
 /// unless someone wrote it.
 const SURELY_WORK: f32 = 0.5;
 const LIKELY_WORK: f32 = 0.2;
-/// With this share of code or prose, someone wrote it.
+/// With this share of code, settings or prose, someone wrote it.
 const WRITTEN: f32 = 0.5;
 /// With this share of lines that come again and again to the letter, a program is stuck in a loop.
 const LOOP: f32 = 0.9;
@@ -49,6 +51,15 @@ fn is_code(line: &str) -> bool {
     let assigns =
         (line.contains(" = ") || line.contains(" := ")) && !line.ends_with(|c: char| c.is_ascii_digit());
     !json_line && (ends || assigns || STARTS.iter().any(|start| line.starts_with(start)))
+}
+
+/// `key:` or an indented `key: value`, as in YAML. A program that labels its lines starts them in the margin.
+fn is_setting(line: &str) -> bool {
+    let (key, value) = line.trim_start_matches([' ', '-']).split_once(':').unwrap_or_default();
+    !key.is_empty()
+        && !key.contains(' ')
+        && !key.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit())
+        && (value.is_empty() || value.starts_with(' ') && line.starts_with(' '))
 }
 
 fn is_prose(line: &str) -> bool {
@@ -92,7 +103,7 @@ fn tells_of_work(entry: &Entry, line: &str) -> bool {
     let counted = COUNTED_STEPS
         .iter()
         .any(|step| first.trim_end_matches(|c: char| c.is_ascii_digit()).eq_ignore_ascii_case(step))
-        && (second.starts_with(|c: char| c.is_ascii_digit()) || first.contains(':'));
+        && (second.starts_with(|c: char| c.is_ascii_digit()) || first.contains(':') && !first.ends_with(':'));
     let ongoing =
         first.len() > 5 && first.ends_with("ing") && first.bytes().all(|byte| byte.is_ascii_alphabetic());
     let is_command =
@@ -192,9 +203,11 @@ impl Genre {
                 / sample.len().max(1) as f32
         };
         let work = if lines.stamped() { 1.0 } else { share(&|_, entry, text| tells_of_work(entry, text)) };
-        let written =
-            share(&|_, entry, text| (is_code(text) || is_prose(text)) && !tells_of_work(entry, text))
-                > WRITTEN;
+        let is_written = |_, entry: &Entry, text: &str| {
+            (is_code(text) || is_setting(text) || is_prose(text)) && !tells_of_work(entry, text)
+        };
+        // Most logs are known without this, which takes longest.
+        let written = LazyCell::new(|| share(&is_written) > WRITTEN);
         let is_failure_count = |(_, entry): (usize, &Entry)| {
             let text = lines.shown(entry);
             entry.marks().contains(Marks::TALLY | Marks::FAILURE)
@@ -204,9 +217,11 @@ impl Genre {
         };
         let counts_failures = said().any(is_failure_count);
         let (closes, diagnosed) = (closes_as_run(lines), has_diagnostic(lines));
-        let has_reports = counts_failures
-            && said().filter(|(_, entry)| entry.marks().is_error()).nth(1).is_some()
-            && share(&|_, _, text| is_code(text)) < LIKELY_WORK;
+        let has_reports = || {
+            counts_failures
+                && said().filter(|(_, entry)| entry.marks().is_error()).nth(1).is_some()
+                && share(&|_, _, text| is_code(text)) < LIKELY_WORK
+        };
         let is_loop = share(&|_, entry, _| lines.is_repeated_throughout(entry)) >= LOOP;
         let unreadable =
             is_loop || lines.bytes / lines.end.line >= LONGEST_MEAN_LINE || lines.losses.binary_bytes > 0;
@@ -223,31 +238,35 @@ impl Genre {
                 diagnosed
                     || counts_failures
                     || closes
-                    || !(written || declared)
                     || work >= LIKELY_WORK
+                    || !(declared || *written)
                     || closing(lines).any(|entry| entry.marks().is_error())
             }
             false => {
                 !declared
                     && (work >= SURELY_WORK
                         || closes
-                        || has_reports && said().rev().take(LAST_REPORTS).any(is_failure_count)
-                        || (work >= LIKELY_WORK || diagnosed) && !written
+                        || has_reports() && said().rev().take(LAST_REPORTS).any(is_failure_count)
+                        || (work >= LIKELY_WORK || diagnosed) && !*written
                         || diagnosed && lines.is_monotonous())
             }
         };
+        let is_listed = |at: usize| headings.above(at).any(|above| headings.kind(above).is_some());
+        // Matches under the names of files look the same, so without other signs a finding needs its label.
+        let is_listed_finding = |at: usize, entry: &Entry, text: &str| {
+            (is_log || unreadable || entry.marks().is_warning() || entry.marks().is_error())
+                && is_finding(entry, text)
+                && is_listed(at)
+        };
+        if work < LIKELY_WORK && share(&is_listed_finding) >= FINDINGS {
+            return Self::Log(Run::Findings);
+        }
         if !is_log && !unreadable {
             return Self::Data(if matches!(lines.syntax, Syntax::Table(_)) {
                 Data::Records
             } else {
                 Data::Text
             });
-        }
-        let is_listed = |at: usize| headings.above(at).any(|above| headings.kind(above).is_some());
-        if work < LIKELY_WORK
-            && share(&|at, entry, text| is_finding(entry, text) && is_listed(at)) >= FINDINGS
-        {
-            return Self::Log(Run::Findings);
         }
         let ends_badly = || closing(lines).any(|entry| entry.marks().is_error());
         let has_errors = lines.tallies.errors > 0

@@ -109,6 +109,7 @@ fn no_marker_of_a_cut_result_is_written_back() {
         ("search", json!({"pattern": "total|hit", "max_output_tokens": 500})),
         ("exec", json!({"cmd": "seq 99999; yes | head -9999; cat min.js", "max_output_tokens": 500})),
         ("exec", json!({"cmd": "cat rows.json", "max_output_tokens": 500})),
+        ("exec", json!({"cmd": "seq -f 'a.c:%g:1: error: no rate' 9999"})),
         ("exec", json!({"cmd": "grep -Hn total big.rs ./big.rs", "max_output_tokens": 500})),
         ("exec", json!({"cmd": "diff -u min.js big.rs | cut -c -99", "max_output_tokens": 500})),
     ];

@@ -20,7 +20,7 @@ use super::lines::{Entry, Lines};
 use super::marks::Marks;
 use super::model::Model;
 
-/// What a token must bring. At half of this, failed builds take a third more tokens for half a point more evidence.
+/// What a token must bring. A lower price buys a little more evidence with many more tokens.
 pub(super) const PRICE: f32 = 1e-5;
 /// What a gap costs: its marker, and more for the reader's trouble with scraps.
 pub(super) const GAP_TOKENS: f32 = 20.0;

@@ -23,8 +23,9 @@ const FOOTERS: [&str; 3] = ["[lines ", "[encoding: ", "[\u{fffd} stands for"];
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let [marker, notice, key] = [MARKER_START, NOTICE_START, STRUCK].map(regex::escape);
     let gap = r"(?:[a-z]+ )*[0-9][0-9,-]* (?:[^\]\n]* )?(?:omitted|in all|bytes|characters|lines)";
-    let counts = r"[^\]\n]*: (?:\+[0-9]+ -[0-9]+|[0-9,]+ (?:paths?|match|matches))\]";
-    let others = r"(?:from|after) byte [0-9]+\]|rest omitted\]|a long key, starting:\]";
+    let counts =
+        r"[^\]\n]*: (?:\+[0-9]+ -[0-9]+|[0-9,]+ (?:paths?|match|matches))(?: in all)?\]|[^\]\n]* left out\b";
+    let others = r"(?:from|after) byte [0-9]+\]|rest omitted\]|a long key, starting:\]|the line goes on\]";
     let footers = r"lines [0-9]+-[0-9]+ of [0-9,]+(?: \| next: [^\]\n]+)?|encoding: [^\]\n]+, by its bytes|� stands for [^\]\n]+";
     let pattern =
         format!(r"{marker}(?:{gap}|{counts}|{others})\]?|{notice}[^\]\n]*|{key}|(?m:^\[(?:{footers})\])");
