@@ -50,6 +50,12 @@ impl Agent {
         }
     }
 
+    /// The variables that no command gets: the keys of models, and those of a shared store.
+    pub(crate) fn secret_variables(&self) -> Vec<std::ffi::OsString> {
+        let gate = self.gate.with_limits(self.settings.limits(self.gate.limits().clone(), None));
+        [self.model.secret_variables(), gate.store().key_variables()].concat()
+    }
+
     /// Offers the tools that run commands or change files.
     #[must_use]
     pub fn allow(self, allow: Allow) -> Self {

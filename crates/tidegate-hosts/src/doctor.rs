@@ -159,7 +159,9 @@ impl Trial<'_> {
     }
 
     fn output_of(&self, command: &mut Command, input: &str) -> Result<(Option<i32>, String), TrialError> {
-        let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        // A shared store has a trial of its own.
+        let started =
+            command.env("TIDEGATE_STORE", "local").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child =
             started.map_err(|error| TrialError::Start { program: command.get_program().into(), error })?;
         let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));

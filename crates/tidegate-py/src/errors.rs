@@ -26,9 +26,9 @@ pub fn run(error: tidegate::RunError) -> PyErr {
 
 pub fn recall(error: tidegate::RecallError) -> PyErr {
     match error {
-        tidegate::RecallError::NotAnId | tidegate::RecallError::Unknown(_) => {
-            UnknownIdError::new_err(error.to_string())
-        }
+        tidegate::RecallError::NotAnId
+        | tidegate::RecallError::Unknown(_)
+        | tidegate::RecallError::NotShared(_) => UnknownIdError::new_err(error.to_string()),
         _ => RecallError::new_err(error.to_string()),
     }
 }

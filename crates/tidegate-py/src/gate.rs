@@ -91,8 +91,8 @@ fn selector(given: &Bound<'_, PyDict>) -> PyResult<Selector> {
 impl Gate {
     /// With the `choices` of a saved gate, the user's variables and file are not read.
     #[new]
-    fn new(store: Option<PathBuf>, choices: Option<Vec<Choice>>) -> PyResult<Self> {
-        store.as_deref().map(tidegate::Home::check).transpose().map_err(errors::settings)?;
+    fn new(mut store: Option<PathBuf>, choices: Option<Vec<Choice>>) -> PyResult<Self> {
+        let url = store.take_if(|store| tidegate::Home::check(store).is_err());
         let base = tidegate::Gate::default().with_store(store.map_or_else(Store::default, Store::at));
         let mut settings = if choices.is_some() {
             Settings::default()
@@ -105,6 +105,9 @@ impl Gate {
                 None => settings.set(&name, &value, "the saved gate"),
             };
             set.map_err(errors::settings)?;
+        }
+        if let Some(url) = url {
+            settings.set("store", &url.to_string_lossy(), "argument").map_err(errors::settings)?;
         }
         Ok(Self { base, settings, counter: None })
     }

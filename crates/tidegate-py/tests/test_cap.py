@@ -182,5 +182,17 @@ def test_a_limit_without_effect_and_a_url_for_a_store_are_refused():
         tidegate.Toolbox(".", budget="100k")
     with pytest.raises(tidegate.SettingsError, match="max_children has no effect on `Gate`"):
         tidegate.Gate(max_children=3)
-    with pytest.raises(tidegate.SettingsError, match="cannot be a URL"):
+    with pytest.raises(tidegate.SettingsError, match="must be local or s3://bucket/prefix"):
         tidegate.Gate(store="gs://bucket/prefix")
+
+
+def test_an_output_that_a_shared_store_does_not_take_is_local(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-key")
+    gate = tidegate.Gate(store="s3://bucket/prefix")
+    result = gate.cap("".join(f"{number}\n" for number in range(50_000)))
+    assert "| local: " in result.text
+    assert gate.recall(result.id, lines="8:8").text == "7\n"
+    with pytest.raises(tidegate.RecallError, match="unreachable"):
+        gate.recall("kf3xm9qa2dz7w")

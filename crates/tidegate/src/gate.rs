@@ -23,8 +23,8 @@ impl Gate {
     /// A gate with these limits and the user's store.
     pub fn new(limits: Limits) -> Self {
         Self {
+            store: Store::default().under(&limits),
             limits: Arc::new(limits),
-            store: Store::default(),
             recall_by: Arc::default(),
             keys: Keys::default(),
         }
@@ -32,12 +32,12 @@ impl Gate {
 
     /// This gate with other limits.
     pub fn with_limits(&self, limits: Limits) -> Self {
-        Self { limits: Arc::new(limits), ..self.clone() }
+        Self { store: self.store.clone().under(&limits), limits: Arc::new(limits), ..self.clone() }
     }
 
     /// This gate with another store.
     pub fn with_store(&self, store: Store) -> Self {
-        Self { store, ..self.clone() }
+        Self { store: store.under(&self.limits), ..self.clone() }
     }
 
     /// This gate, with notices that name another way of recall than the `tidegate` command.

@@ -23,6 +23,8 @@
 mod admit;
 mod gate;
 mod home;
+#[cfg(feature = "http")]
+pub mod http;
 mod intake;
 mod locking;
 mod media;
@@ -52,12 +54,12 @@ pub use recorder::Recorder;
 pub use redact::{KEY_VARIABLES, is_key};
 pub use run::{Ran, Transcript};
 pub use settings::{Settings, SettingsError};
-pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Storage, Store, Summary};
+pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Sharing, Storage, Store, Summary};
 pub use tidegate_core::{
     Activity, Admit, Allowance, Amount, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Dollars,
     Draw, Fold, Grouped, Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START,
     Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Spend,
-    Stream, Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
+    StoreAddress, Stream, Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
 };
 use tidegate_core::{Capture, Draft, Excerpt, Pointer, PointerError, is_id, safe_cut};
 #[cfg(feature = "tools")]

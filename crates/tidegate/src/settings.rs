@@ -29,6 +29,9 @@ pub enum SettingsError {
         /// What is wrong with it.
         error: LimitError,
     },
+    /// A shared store is set, and this program was built without the means.
+    #[error("{0}: a store in S3 needs the feature `s3` of the tidegate crate")]
+    NoS3(String),
     /// `TIDEGATE_HOME` names no folder.
     #[error("TIDEGATE_HOME: {0}")]
     Home(#[from] NotAFolder),
@@ -103,8 +106,12 @@ impl Settings {
         origin: &str,
     ) -> Result<(), SettingsError> {
         let origin = origin.to_owned();
-        if let Err(error) = Limits::default().set(name, value) {
+        let mut trial = Limits::default();
+        if let Err(error) = trial.set(name, value) {
             return Err(SettingsError::Limit { origin, error });
+        }
+        if trial.store.is_shared() && !cfg!(feature = "s3") {
+            return Err(SettingsError::NoS3(origin));
         }
         let name = name.to_ascii_lowercase().replace('-', "_");
         self.choices.push(Choice { tool: tool.map(str::to_owned), name, value: value.to_owned(), origin });

@@ -19,7 +19,7 @@ impl Worker<'_> {
         let shown = self.tree.brief(text, 160);
         self.tell(Event::Call { call: format!("check {shown}") });
         let command = Command::shell(text).dir(agent.roots.base()).stdin(Stdin::Null);
-        let command = agent.model.secret_variables().into_iter().fold(command, Command::env_remove);
+        let command = agent.secret_variables().into_iter().fold(command, Command::env_remove);
         let gate = self.config.tools.gate().with_limits(self.config.tools.limits(LIMITS_OF));
         let cancel = self.tree.tools.clone();
         let ran = tokio::task::spawn_blocking(move || gate.capture_run(&command, &cancel)).await;

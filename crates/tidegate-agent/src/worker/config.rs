@@ -53,7 +53,7 @@ impl WorkerConfig {
         let tools = Toolbox::new(gate.clone(), agent.roots.clone())
             .allow(rights.allow)
             .allow_secrets(agent.allow_secrets)
-            .hide_env(agent.model.secret_variables());
+            .hide_env(agent.secret_variables());
         let may_spawn = name.matches('.').count() < limits.max_depth && limits.max_children > 0;
         let tools = tools.with(Spawn);
         let tools =

@@ -26,6 +26,7 @@ const GROUPS: &[Group] = &[
     ("drips", floods::drips),
     ("recall", store::recall),
     ("full-store", store::full),
+    ("shared-store", store::shared),
     ("peers", peers::compare),
     ("mcp", tools::mcp),
     ("search", tools::search),

@@ -66,3 +66,53 @@ pub fn full(bench: &Bench) {
     figure("cutting and saving 100 KB, the store nearly empty", ms(empty) / 100.0, "ms");
     figure("the same, the store full with 12,000 outputs", ms(full) / 100.0, "ms");
 }
+
+/// Needs the S3 server of `.ci/servers`.
+pub fn shared(bench: &Bench) {
+    let [Ok(endpoint), Ok(key), Ok(secret)] = ["TEST_S3", "TEST_S3_KEY", "TEST_S3_SECRET"].map(std::env::var)
+    else {
+        return println!("skipped: run it under .ci/servers");
+    };
+    let store = format!(
+        "TIDEGATE_STORE=s3://tidegate-test/bench AWS_ENDPOINT_URL={endpoint} AWS_ACCESS_KEY_ID={key} \
+         AWS_SECRET_ACCESS_KEY={secret}"
+    );
+    let input = bench.folder().join("input");
+    let texts = ["$TIDEGATE cap input".to_owned(), format!("{store} $TIDEGATE cap --json input >result")];
+    let result = || {
+        serde_json::from_slice::<serde_json::Value>(&std::fs::read(bench.folder().join("result")).unwrap())
+    };
+    let sizes = [
+        ("1 KB, which fits", 1000, 41),
+        ("100 KB", 100_000, 41),
+        ("2 MB", 2_000_000, 21),
+        ("200 MB", 200_000_000, 3),
+    ];
+    for (size, bytes, rounds) in sizes {
+        inputs::write(&input, bytes, "", inputs::plain);
+        let [local, shared] = medians(
+            rounds,
+            || (),
+            |which| {
+                succeed(&mut bench.shell(&texts[which]));
+                assert!(
+                    which == 0 || result().unwrap()["cuts"][0]["local"].is_null(),
+                    "the store has failed"
+                );
+            },
+        );
+        figure(&format!("cap {size}: local"), ms(local), "ms");
+        figure(&format!("cap {size}: shared"), ms(shared), "ms");
+    }
+    goal("cap 200 MB: shared; memory", bench.peak_mb(&texts[1]), 32.0, "MB");
+
+    let id = result().unwrap()["cuts"][0]["id"].as_str().unwrap().to_owned();
+    for selector in
+        ["--lines 2000000:2000020", "--tail 20", "--bytes 99000000:99004000", "--grep case_3000000"]
+    {
+        let text = format!("{store} TIDEGATE_HOME=elsewhere $TIDEGATE recall {id} {selector}");
+        let [time] = medians(5, || (), |_| succeed(&mut bench.shell(&text)));
+        goal(&format!("elsewhere: {selector}: {:.1} ms; memory", ms(time)), bench.peak_mb(&text), 32.0, "MB");
+    }
+    succeed(&mut bench.shell(&format!("{store} $TIDEGATE purge")));
+}

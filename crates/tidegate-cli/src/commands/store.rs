@@ -1,18 +1,31 @@
 //! `tidegate saved` and `tidegate purge`
 
 use anyhow::Context as _;
-use tidegate::{Grouped, Home, SaveState, Store};
+use tidegate::{Gate, Grouped, Home, SaveState, Store};
 use tidegate_hosts::with_sandboxes;
 
 use crate::context::Context;
 use crate::output;
 
 /// The user's store and what sandboxed commands saved beside it; but nothing outside a folder that the user named.
-fn own_store() -> anyhow::Result<Store> {
-    Ok(match Home::named() {
-        Some(named) => Home::check(&named).map(|()| Store::at(named)).context("TIDEGATE_HOME")?,
-        None => Store::in_home(with_sandboxes(&Home::default())),
-    })
+fn with_own_store(gate: &Gate) -> anyhow::Result<Gate> {
+    Ok(gate.with_store(Store::in_home(match Home::named() {
+        Some(named) => Home::check(&named).map(|()| Home::at(named)).context("TIDEGATE_HOME")?,
+        None => with_sandboxes(&Home::default()),
+    })))
+}
+
+/// Tries the store for `doctor`, and says whether it works.
+pub fn examine(gate: &Gate) -> anyhow::Result<bool> {
+    let (address, outcome) = (gate.store().address(), gate.store().check());
+    output::print(&match &outcome {
+        Ok(()) if address.is_shared() => {
+            format!("store {address}: writing, reading, listing and deleting work\n")
+        }
+        Ok(()) => format!("store {address}: works\n"),
+        Err(error) => format!("store {address}: BROKEN: {error}\n"),
+    })?;
+    Ok(outcome.is_ok())
 }
 
 #[derive(clap::Args)]
@@ -20,9 +33,9 @@ pub struct Saved {}
 
 impl Saved {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let gate = context.gate()?;
+        let gate = with_own_store(&context.gate()?)?;
         let mut table = String::new();
-        for entry in own_store()?.list(gate.limits()).context("cannot list the store")? {
+        for entry in gate.store().list(gate.limits()).context("cannot list the store")? {
             let state = match entry.state {
                 SaveState::Whole => "whole",
                 SaveState::Partial | SaveState::Interrupted => "partial",
@@ -53,17 +66,18 @@ pub struct Purge {
 }
 
 impl Purge {
-    pub fn execute(mut self, _: &Context) -> anyhow::Result<u8> {
+    pub fn execute(mut self, context: &Context) -> anyhow::Result<u8> {
         self.ids.sort();
         self.ids.dedup();
         let chosen =
             |id: &str| self.ids.is_empty() || self.ids.iter().any(|own| own.eq_ignore_ascii_case(id));
-        let (count, bytes) = own_store()?.purge(chosen).context("cannot purge the store")?;
+        let purged = with_own_store(&context.gate_for_recall()?)?.store().purge(chosen);
         if self.ids.is_empty() {
             let mut logs = tidegate_agent::LogFile::stored(&Home::default());
             logs.extend(tidegate_agent::TranscriptFile::stored(&Home::default()));
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
         }
+        let (count, bytes) = purged.context("cannot purge the store")?;
         output::print(&format!("deleted {}, {bytes}\n", Grouped(count as u64).of("saved output")))?;
         anyhow::ensure!(
             count >= self.ids.len(),

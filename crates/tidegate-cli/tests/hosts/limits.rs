@@ -6,7 +6,7 @@ use crate::machine::*;
 use crate::pacing::ORDINARY;
 
 /// A limit, a value, a command, and words that its result holds only under that value.
-const CASES: [(&str, &str, &str, &str); 11] = [
+const CASES: [(&str, &str, &str, &str); 12] = [
     ("max_output_tokens", "1000", ORDINARY, NOTICE),
     ("max_output_bytes", "4000", ORDINARY, NOTICE),
     ("max_stream_bytes", "4000", ORDINARY, NOTICE),
@@ -17,6 +17,7 @@ const CASES: [(&str, &str, &str, &str); 11] = [
     ("drain", "1ms", "sleep 1 & echo hi", "still running"),
     ("max_command_bytes", "100000", "seq 500000", "(max_command_bytes)"),
     ("max_saved_bytes", "0", "seq 50000", "nothing was saved"),
+    ("store", "s3://bucket", "seq 50000", "| local: "),
     ("store_quota", "1", "seq 50000", "nothing was saved"),
 ];
 

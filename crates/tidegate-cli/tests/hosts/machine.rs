@@ -90,6 +90,9 @@ impl Machine {
         let mut command = Command::new(program.as_ref());
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.path(""));
         command.env("TMPDIR", self.path("tmp")).env("CLAUDE_CODE_TMPDIR", self.path("tmp"));
+        // A shared store, where one is set, is down.
+        command.env("AWS_ENDPOINT_URL", "http://127.0.0.1:9");
+        command.env("AWS_ACCESS_KEY_ID", "made-up-id").env("AWS_SECRET_ACCESS_KEY", "made-up-key");
         command.envs(self.env.clone()).current_dir(self.path("project")).stdin(Stdio::null());
         command
     }

@@ -77,6 +77,9 @@ impl Bench {
         let (mut command, home) = (Command::new(program), self.home.path());
         command.current_dir(home.join("work")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", home).env("TIDEGATE_HOME", home.join("store")).env("TMPDIR", home);
+        // A store that is down.
+        command.env("AWS_ENDPOINT_URL", "http://127.0.0.1:9");
+        command.env("AWS_ACCESS_KEY_ID", "made-up-id").env("AWS_SECRET_ACCESS_KEY", "made-up-key");
         command.env("TIDEGATE_CONFIG", home.join("settings.toml")).stdin(Stdio::null());
         command
     }
@@ -125,7 +128,8 @@ impl Bench {
             ("search", Job::Flood) => self.output(&["a1", "flood.txt"]),
             ("list", Job::Flood) => self.output(&["many"]),
             ("recall", Job::Flood | Job::Recall) => self.output(&[id]),
-            ("saved", _) => self.output(&[]),
+            ("recall", Job::Shell(word)) => self.output(&[word]),
+            ("saved" | "purge", _) => self.output(&[]),
             ("proxy", Job::Flood) => {
                 self.proxy(&json!({"content": [{"type": "text", "text": flood().join("\n")}]}), None)
             }

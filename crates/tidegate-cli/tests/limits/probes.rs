@@ -72,6 +72,10 @@ pub fn of(limit: &str, subcommand: &str) -> Probe {
         "tokenizer" => shows("gemini", Job::Flood, CUT),
         "token_ceiling" => shows("150", Job::Recall, CUT),
         "max_saved_bytes" | "store_quota" => cut_flood(shows("0", Job::Flood, "nothing was saved")),
+        "store" if matches!(subcommand, "saved" | "purge" | "recall") => {
+            shows("s3://bucket", Job::Shell("kf3xm9qa2dz7w"), "the shared store is unreachable")
+        }
+        "store" => cut_flood(shows("s3://bucket", Job::Flood, "| local: ")),
         "store_keep" if subcommand == "saved" => shows("1ms", Job::Recall, "nothing is saved"),
         "store_keep" if subcommand == "recall" => shows("1ms", Job::Recall, "nothing is saved"),
         "store_keep" => cut_flood(hides("1ms", Job::Flood, "the old output is kept")),

@@ -1,11 +1,13 @@
 //! Every limit, defined once. Flags, variables, the settings file, `--help` and the docs' table come from here.
 
 mod scope;
+mod store;
 
 use std::time::Duration;
 
 use crate::{Bytes, Dollars, Price, Setting, Share, Tokenizer, Tokens};
 pub use scope::Scope;
+pub use store::StoreAddress;
 
 /// One limit, for code that lists them or sets them by name.
 #[derive(Debug)]
@@ -176,6 +178,8 @@ limits! {
     max_command_bytes in PIPES: Bytes = Bytes(4 * GIB), at least Bytes(1);
     /// What the live view may write to a terminal each second; 0 turns it off.
     display_bytes_per_second in DISPLAY: Bytes = Bytes(64 * KIB);
+    /// Where cut output is saved: local, or s3://bucket/prefix for recall on other machines too.
+    store in SAVE | RECALL | STORE: StoreAddress = StoreAddress::Local;
     /// One saved output; past it the start and the end are kept. 0 saves nothing.
     max_saved_bytes in SAVE: Bytes = Bytes(256 * MIB);
     /// All saved outputs, those in progress too; the least recently used goes first.
@@ -227,8 +231,11 @@ impl Limits {
     /// Sets a limit from text such as `256KiB`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), LimitError> {
         let limit = Self::find(name)?;
-        let senseless =
-            |expected| LimitError::Senseless { name: limit.name, value: value.to_owned(), expected };
+        let senseless = |expected| LimitError::Senseless {
+            name: limit.name,
+            value: without_credentials(value),
+            expected,
+        };
         (limit.set)(self, value).map_err(senseless)
     }
 
@@ -238,6 +245,13 @@ impl Limits {
             asked.min(self.token_ceiling).max(Self::MIN_OUTPUT_TOKENS)
         })
     }
+}
+
+/// A value as an error may show it. A URL can hold a password before its host and in its query.
+fn without_credentials(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.to_owned() };
+    let rest = rest.rsplit_once('@').map_or(rest.to_owned(), |(_, place)| format!("...@{place}"));
+    format!("{scheme}://{}", rest.split_once('?').map_or(rest.clone(), |(place, _)| format!("{place}?...")))
 }
 
 #[cfg(test)]

@@ -48,6 +48,8 @@ bitflags::bitflags! {
         const WORKER = 1 << 19;
         /// Relaying an agent's requests to its model.
         const GATEWAY = 1 << 24;
+        /// Trying or emptying the store.
+        const STORE = 1 << 28;
     }
 }
 
@@ -72,6 +74,7 @@ impl Scope {
             "run" => Self::COMMAND | Self::DISPLAY,
             "recall" => Self::RESULT | Self::RECALL,
             "saved" => Self::RECALL,
+            "purge" | "doctor" => Self::STORE,
             "read" => Self::RESULT | Self::READ,
             "list" => Self::CAP | Self::WALK,
             "search" => Self::CAP | Self::WALK | Self::SEARCH,
@@ -90,7 +93,7 @@ impl Scope {
     pub fn of_table(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             name @ ("read" | "search" | "list" | "recall") => Self::of_subcommand(name) | Self::MODEL,
-            name @ ("cap" | "run" | "saved" | "mcp" | "proxy" | "agent" | "gateway") => {
+            name @ ("cap" | "run" | "saved" | "purge" | "doctor" | "mcp" | "proxy" | "agent" | "gateway") => {
                 Self::of_subcommand(name)
             }
             "exec" => Self::COMMAND | Self::MODEL | Self::EXEC,
@@ -99,7 +102,7 @@ impl Scope {
             "write" => Self::RESULT | Self::MODEL,
             "spawn" => Self::CAP,
             "shell" => Self::CAP | Self::STREAMS | Self::PIPES | Self::TURN,
-            "init" | "doctor" | "report" | "purge" | "limits" | "completions" | "man" => Self::empty(),
+            "init" | "report" | "limits" | "completions" | "man" => Self::empty(),
             _ => return None,
         })
     }

@@ -35,12 +35,15 @@ pub struct Cut {
 
 impl Serialize for Cut {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut cut = serializer.serialize_struct("Cut", 5)?;
+        let mut cut = serializer.serialize_struct("Cut", 5 + usize::from(self.saved.is_local()))?;
         cut.serialize_field("stream", &self.stream)?;
         cut.serialize_field("id", &self.saved.id())?;
         cut.serialize_field("total_bytes", &self.total_bytes)?;
         cut.serialize_field("total_lines", &self.total_lines)?;
         cut.serialize_field("saved", self.saved.extent())?;
+        if self.saved.is_local() {
+            cut.serialize_field("local", &true)?;
+        }
         cut.end()
     }
 }

@@ -97,11 +97,15 @@ impl Draft {
             _ => 1,
         };
         // The longest of the shortest notices, since what will be saved is not known yet.
+        let local = [Saved::typical(), Saved::typical_partial()].map(Saved::local);
         let notice = [Saved::Nothing, Saved::typical_partial()]
-            .map(|saved| limits.tokenizer.count(&Notice::new().saved(&saved).line()));
+            .into_iter()
+            .chain(local.into_iter().filter(|_| limits.store.is_shared()))
+            .map(|saved| limits.tokenizer.count(&Notice::new().saved(&saved).line()).0)
+            .fold(0, u64::max);
         let joints =
             (streams - 1 + usize::from(!self.notes.is_empty())) as u64 * limits.tokenizer.count(JOINT).0;
-        Tokens(notice[0].max(notice[1]).0 * streams as u64 + joints) + limits.tokenizer.count(&self.notes)
+        Tokens(notice * streams as u64 + joints) + limits.tokenizer.count(&self.notes)
     }
 
     /// Makes the result, at most `tokens` large. `save` is asked about each stream that loses something, and

@@ -60,6 +60,8 @@ pub enum Saved {
     Whole(String),
     /// A limit or a full disk left a gap.
     Partial(String),
+    /// This much, but only on this machine: the shared store did not take them.
+    Local(Box<Saved>),
     /// None.
     Nothing,
 }
@@ -74,10 +76,30 @@ impl Saved {
         Self::Partial(TYPICAL_ID.to_owned())
     }
 
+    /// The same, but only on this machine.
+    #[must_use]
+    pub fn local(self) -> Self {
+        match self {
+            Self::Whole(_) | Self::Partial(_) => Self::Local(Box::new(self)),
+            other => other,
+        }
+    }
+
+    /// Whether a store is shared, and yet no other machine can recall them.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(_))
+    }
+
+    /// What must follow the id where it is named outside a notice. Mostly nothing.
+    pub fn remark(&self) -> &'static str {
+        if self.is_local() { " (local to one machine)" } else { "" }
+    }
+
     /// The id to recall by.
     pub fn id(&self) -> Option<&str> {
         match self {
             Self::Whole(id) | Self::Partial(id) => Some(id),
+            Self::Local(saved) => saved.id(),
             Self::Nothing => None,
         }
     }
@@ -87,6 +109,7 @@ impl Saved {
         match self {
             Self::Whole(_) => "whole",
             Self::Partial(_) => "partial",
+            Self::Local(saved) => saved.extent(),
             Self::Nothing => "none",
         }
     }
@@ -171,8 +194,14 @@ impl Notice {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(NOTICE_START)?;
-        let caveat = match self.saved {
+        let caveat = match &self.saved {
             Some(Saved::Partial(_)) => Some("only partly saved"),
+            Some(Saved::Local(saved)) if matches!(**saved, Saved::Partial(_)) => {
+                Some("only partly saved, and local: the shared store is unavailable")
+            }
+            Some(Saved::Local(_)) => {
+                Some("local: saved on this machine only, the shared store is unavailable")
+            }
             Some(Saved::Nothing) => Some("nothing was saved, so it cannot be recalled"),
             _ => None,
         };

@@ -6,7 +6,7 @@ mod redirect;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use tidegate::{Grouped, Notice, Saved};
+use tidegate::{Grouped, Notice, Saved, Sharing};
 use tidegate_core::is_id;
 
 use super::{Adapter, variable};
@@ -205,7 +205,11 @@ fn count_result(hook: &Hook) -> Option<String> {
     // A script may print none of it, so it is not charged. The next reply's usage has what the model did get.
     turn.append(Event::Result(Tally { produced, shown: shown.len() as u64, cut, ..hook.tally("") }));
     // The journal can be written from inside the sandbox, so its id is not taken on trust.
-    let saved = Saved::Whole(id.filter(|id| cut && is_id(id))?);
+    let id = id.filter(|id| cut && is_id(id))?;
+    let saved = match hook.gate().store().share(&id) {
+        Sharing::Failed => Saved::Whole(id).local(),
+        _ => Saved::Whole(id),
+    };
     let notice =
         Notice::new().fact(format!("a command printed {} bytes, more than Codex shows", Grouped(produced)));
     Some(notice.recall(&saved, hook.gate().recalls_by(), &[("grep", "RE"), ("lines", "A:B")]).to_string())

@@ -132,7 +132,9 @@ impl Flood {
     }
 
     fn way_to_recall(&self) -> String {
-        self.saver.gate.recalls_by().call(self.id().unwrap_or_default(), &[])
+        let call = self.saver.gate.recalls_by().call(self.id().unwrap_or_default(), &[]);
+        // An output is shared once it is complete.
+        if self.saver.gate.store().address().is_shared() { call + " (local so far)" } else { call }
     }
 
     fn send_portion(&mut self) -> io::Result<()> {

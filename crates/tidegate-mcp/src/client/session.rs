@@ -148,6 +148,8 @@ impl Session {
                 let program =
                     Command::new(command).args(args).dir(folder.join(cwd.as_deref().unwrap_or(folder)));
                 let program = KEY_VARIABLES.into_iter().fold(program, Command::env_remove);
+                let store_keys = tidegate::Gate::new(limits.clone()).store().key_variables();
+                let program = store_keys.into_iter().fold(program, Command::env_remove);
                 Passage::Stdio(env.iter().fold(program, |program, (name, value)| program.env(name, value)))
             }
         };

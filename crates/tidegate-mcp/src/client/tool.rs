@@ -111,6 +111,7 @@ fn text_of<'a>(block: &'a Value, gate: &Gate) -> Cow<'a, str> {
     };
     let bytes = BASE64.decode(data).unwrap_or_else(|_| data.into());
     let (kind, size) = (inner["mimeType"].as_str().unwrap_or("data"), Grouped(bytes.len() as u64));
-    let saved = gate.save(bytes).id().map(|id| format!("; saved as {id}")).unwrap_or_default();
+    let saved = gate.save(bytes);
+    let saved = saved.id().map(|id| format!("; saved as {id}{}", saved.remark())).unwrap_or_default();
     format!("[{kind:.80} of {size} bytes, not shown{saved}]").into()
 }

@@ -248,10 +248,10 @@ impl Relay {
             Some(Subject::Response(id)) if self.open_call(&id).is_some() => {
                 let (gate, cause) =
                     (self.gate(None), Message::parse(json).err().map(|error| error.to_string()));
-                let place = gate
-                    .save(text)
+                let saved = gate.save(text);
+                let place = saved
                     .id()
-                    .map(|id| format!("; to read it: {}", gate.recalls_by().call(id, &[])));
+                    .map(|id| format!("; to read it: {}{}", gate.recalls_by().call(id, &[]), saved.remark()));
                 let (cause, place) = (cause.unwrap_or_default(), place.unwrap_or_default());
                 self.fail(&id, &format!("the server's answer is not JSON ({cause:.100}){place}"));
             }

@@ -90,6 +90,7 @@ class Gate:
 
     Args:
         store: The folder for saved outputs, instead of `$TIDEGATE_HOME` or the user's cache.
+            Or `s3://bucket/prefix`, for recall on other machines too.
         recall_tool: The name of the model's recall tool, for notices to name instead of the command.
         **limits: Limits by name. They win over the `TIDEGATE_` variables and `tidegate.toml`, read now.
     """

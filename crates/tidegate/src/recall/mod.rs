@@ -8,9 +8,9 @@ mod value;
 
 use std::fmt;
 use std::io::{self, Write};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use crate::store::{SaveState, Stored, Window};
+use crate::store::{BLOCK, SaveState, Stored, Window};
 use crate::{Draw, Gate, Grouped, Page, Pending, RecallBy, Room, count_newlines, is_id};
 pub use selector::Selector;
 use selector::Span;
@@ -30,6 +30,12 @@ pub enum RecallError {
         "nothing is saved as {0}: the id is wrong or has expired. Retrying is useless; produce the output again"
     )]
     Unknown(String),
+    /// Nothing is saved under the id, on this machine or in the shared store.
+    #[error(
+        "nothing is saved as {0}, here or in the shared store. If its notice said `local`, only the machine that made \
+         it has it; otherwise the id is wrong or has expired"
+    )]
+    NotShared(String),
     /// The selector makes no sense, or points at nothing.
     #[error("{0}")]
     Selector(String),
@@ -60,8 +66,9 @@ impl Output {
         let id = Some(id.trim().to_ascii_lowercase()).filter(|id| is_id(id)).ok_or(RecallError::NotAnId)?;
         let unreadable = |error| RecallError::Unreadable { id: id.clone(), error };
         let saved = gate.store().storage().open(&id, gate.limits()).map_err(unreadable)?;
-        let stored =
-            Stored::new(saved.ok_or_else(|| RecallError::Unknown(id.clone()))?).map_err(unreadable)?;
+        let absent =
+            if gate.store().address().is_shared() { RecallError::NotShared } else { RecallError::Unknown };
+        let stored = Stored::new(saved.ok_or_else(|| absent(id.clone()))?).map_err(unreadable)?;
         Ok(Self { id, stored })
     }
 
@@ -74,7 +81,16 @@ impl Output {
         as_text: bool,
         visit: impl FnMut(Window) -> ControlFlow<()>,
     ) -> Result<(), RecallError> {
-        self.stored.windows(as_text, visit).map_err(|error| self.unreadable(error))
+        self.windows_in(0..u64::MAX, as_text, visit)
+    }
+
+    fn windows_in(
+        &self,
+        range: Range<u64>,
+        as_text: bool,
+        visit: impl FnMut(Window) -> ControlFlow<()>,
+    ) -> Result<(), RecallError> {
+        self.stored.windows(range, as_text, visit).map_err(|error| self.unreadable(error))
     }
 
     /// Its lines, and the most bytes that it can have as text.
@@ -126,8 +142,39 @@ impl<'a> Request<'a> {
         Ok(Self { gate, output, value, span, lines: size.map(|_| lines), most: most_bytes(gate) })
     }
 
+    /// The bytes of the output that must be read to see the span.
+    fn around_span(&self) -> Range<u64> {
+        match &self.span {
+            Span::Lines(lines) => self.output.stored.around_lines(lines),
+            Span::Bytes(bytes) => self.output.stored.around_bytes(bytes),
+        }
+    }
+
     /// Goes through the saved parts of the span.
-    fn scan(&self, as_text: bool, mut visit: impl FnMut(Window)) -> Result<(), RecallError> {
+    fn scan(&self, as_text: bool, visit: impl FnMut(Window)) -> Result<(), RecallError> {
+        self.scan_in(self.around_span(), as_text, visit)
+    }
+
+    /// The same as text, but it may skip all except the first `lead` bytes and the last `trail`.
+    fn scan_ends(&self, lead: u64, trail: u64, mut visit: impl FnMut(Window)) -> Result<(), RecallError> {
+        let (around, stored) = (self.around_span(), &self.output.stored);
+        // The span begins and ends within a block of what is around it.
+        let skip_from = around.start + BLOCK + lead;
+        let trail_start = around.end.min(stored.gap().start).saturating_sub(BLOCK + trail);
+        let skip_to = stored.around_bytes(&(trail_start..u64::MAX)).start;
+        if self.value.is_some() || skip_to <= skip_from {
+            return self.scan(true, visit);
+        }
+        self.scan_in(around.start..skip_from, true, &mut visit)?;
+        self.scan_in(skip_to..around.end, true, visit)
+    }
+
+    fn scan_in(
+        &self,
+        range: Range<u64>,
+        as_text: bool,
+        mut visit: impl FnMut(Window),
+    ) -> Result<(), RecallError> {
         let in_span = |window: Window| {
             let part = self.span.part(window, as_text)?;
             if !part.bytes.is_empty() {
@@ -137,7 +184,7 @@ impl<'a> Request<'a> {
         };
         match &self.value {
             Some(value) => value.windows(&self.output, in_span),
-            None => self.output.windows(as_text, in_span),
+            None => self.output.windows_in(range, as_text, in_span),
         }
     }
 
@@ -156,8 +203,9 @@ impl<'a> Request<'a> {
             return Ok(None);
         }
         let (gap, lines) = (stored.gap(), self.lines.unwrap_or_default());
-        let (mut end, mut line, mut gap_lines) = (0, 1, None);
-        self.output.windows(true, |window| {
+        let around = stored.around_gap();
+        let (mut end, mut line, mut gap_lines) = (around.start, 1, None);
+        self.output.windows_in(around, true, |window| {
             if window.offset != end {
                 gap_lines = Some((line, window.line));
             }

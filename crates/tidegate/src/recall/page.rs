@@ -27,12 +27,14 @@ impl Pager {
     pub(super) fn gather(request: &Request, selector: &Selector) -> Result<Self, RecallError> {
         let (from_end, numbered) = (selector.tail.is_some(), selector.line_numbers);
         let (mut raw, mut at, mut first, mut after_gap, mut end) = (Vec::new(), Window::START, None, None, 0);
-        request.scan(true, |window| {
+        let (most, gap) = (request.most as u64 + 1, request.output.stored.gap());
+        let (lead, trail) = if from_end { (1, most) } else { (most, 1) };
+        request.scan_ends(lead, trail, |window| {
             let place = Window { bytes: &[], ..window };
             let jumped = first.is_some() && window.offset != end;
             if first.is_none() || (from_end && jumped) {
                 (at, raw) = (place, Vec::new());
-            } else if jumped && at.offset + raw.len() as u64 == end {
+            } else if jumped && window.offset >= gap.start && at.offset + raw.len() as u64 == end {
                 after_gap = Some(place);
             }
             first.get_or_insert(place);

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 
 use tidegate_core::id_from;
 
-use super::{OutputWriter, Store, Summary};
+use super::{OutputWriter, Sharing, Store, Summary};
 use crate::{Limits, Saved};
 
 /// The most that is kept of the end. It waits in memory, so a gigabyte is not written only to be overwritten.
@@ -24,7 +24,7 @@ pub(crate) struct Save {
     published: u64,
 }
 
-fn new_id() -> io::Result<String> {
+pub(super) fn new_id() -> io::Result<String> {
     let mut random = [0; 256];
     loop {
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
@@ -109,7 +109,7 @@ impl Save {
             _ => Saved::Partial(self.id.clone()),
         };
         tracing::debug!(id = self.id, bytes = self.total, extent = saved.extent(), "saved an output");
-        Finished { saved, id: self.id, store: self.store, wanted: false }
+        Finished { saved, id: self.id, store: self.store, wanted: false, sharing: None }
     }
 }
 
@@ -119,12 +119,21 @@ pub(crate) struct Finished {
     id: String,
     store: Store,
     wanted: bool,
+    sharing: Option<Sharing>,
 }
 
 impl Finished {
     pub fn keep(&mut self) -> Saved {
         self.wanted = self.saved != Saved::Nothing;
-        if self.store.storage().holds(&self.id) { self.saved.clone() } else { Saved::Nothing }
+        if !self.wanted {
+            return Saved::Nothing;
+        }
+        match *self.sharing.get_or_insert_with(|| self.store.share(&self.id)) {
+            Sharing::Shared => self.saved.clone(),
+            _ if !self.store.storage().holds(&self.id) => Saved::Nothing,
+            Sharing::Failed => self.saved.clone().local(),
+            Sharing::Unneeded => self.saved.clone(),
+        }
     }
 }
 

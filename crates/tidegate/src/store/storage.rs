@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::index::LineIndex;
 use crate::{Bytes, Limits};
 
 /// A place for saved outputs. Give one to a gate with [`Store::new`](crate::Store::new).
@@ -27,6 +28,17 @@ pub trait Storage: Send + Sync {
         true
     }
 
+    /// Makes a finished output available to other machines, for a storage that keeps it on this one first. Called once,
+    /// before a result names it.
+    fn share(&self, _id: &str) -> Sharing {
+        Sharing::Unneeded
+    }
+
+    /// What [`Store::check`](crate::Store::check) does.
+    fn check(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// The outputs that can be recalled, for [`Store::list`](crate::Store::list).
     fn list(&self, _limits: &Limits) -> io::Result<Vec<OutputInfo>> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this store cannot list its outputs"))
@@ -44,6 +56,18 @@ pub trait Storage: Send + Sync {
     fn folders(&self) -> Vec<PathBuf> {
         Vec::new()
     }
+}
+
+/// What came of [`Storage::share`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sharing {
+    /// The storage has no such step.
+    Unneeded,
+    /// Other machines can recall the output.
+    Shared,
+    /// They cannot, and its notice says that it is `local`.
+    Failed,
 }
 
 /// Takes the bytes of one output from its start. After an error no more are written, and the last ones of the output
@@ -77,12 +101,13 @@ pub struct SavedOutput {
     pub(super) summary: Summary,
     /// Set if its writer has not finished.
     pub(super) unfinished: Option<SaveState>,
+    pub(super) index: LineIndex,
 }
 
 impl SavedOutput {
     /// `start` reads the bytes that its [`OutputWriter`] took, and `summary` is what that was given last.
     pub fn new(start: impl Read + Seek + 'static, summary: Summary) -> Self {
-        Self { start: Box::new(start), summary, unfinished: None }
+        Self { start: Box::new(start), summary, unfinished: None, index: LineIndex::default() }
     }
 
     /// This output, whose writer has not finished. It is `alive`, or else it was killed.

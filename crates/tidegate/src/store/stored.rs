@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::{ControlFlow, Range};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::index::LineIndex;
 use super::storage::Source;
 use super::{SaveState, SavedOutput};
 use crate::{count_newlines, safe_cut};
@@ -46,13 +47,16 @@ pub(crate) struct Stored {
     /// The last bytes, if they are not in the start.
     end: Vec<u8>,
     newlines: u64,
+    index: LineIndex,
     encoding: &'static Encoding,
     pub state: SaveState,
     pub total: u64,
 }
 
 impl Stored {
-    pub(crate) fn new(SavedOutput { mut start, summary, unfinished }: SavedOutput) -> io::Result<Self> {
+    pub(crate) fn new(
+        SavedOutput { mut start, summary, unfinished, index }: SavedOutput,
+    ) -> io::Result<Self> {
         let (start_len, mut first) = (start.seek(SeekFrom::End(0))?, Vec::new());
         start.rewind()?;
         start.by_ref().take(2).read_to_end(&mut first)?;
@@ -62,7 +66,9 @@ impl Stored {
             if start_len + end.len() as u64 == total { SaveState::Whole } else { SaveState::Partial };
         let encoding = Encoding::for_bom(&first).map_or(UTF_8, |(encoding, _)| encoding);
         let (start, state) = (RefCell::new(start), unfinished.unwrap_or(finished));
-        Ok(Self { start, start_len, end, newlines: summary.newlines, encoding, state, total })
+        // It counts bytes, not decoded text.
+        let index = if encoding == UTF_8 { index } else { LineIndex::default() };
+        Ok(Self { start, start_len, end, newlines: summary.newlines, index, encoding, state, total })
     }
 
     pub(crate) fn is_utf16(&self) -> bool {
@@ -72,6 +78,21 @@ impl Stored {
     /// The bytes that were produced and not saved.
     pub(crate) fn gap(&self) -> Range<u64> {
         self.start_len..self.total - self.end.len() as u64
+    }
+
+    /// What must be read to see these lines. Without an index, everything.
+    pub(crate) fn around_lines(&self, lines: &RangeInclusive<u64>) -> Range<u64> {
+        self.index.around_lines(lines)
+    }
+
+    /// The same for bytes.
+    pub(crate) fn around_bytes(&self, bytes: &Range<u64>) -> Range<u64> {
+        self.index.around_bytes(bytes)
+    }
+
+    /// The same for the last byte before the gap, and all after it.
+    pub(crate) fn around_gap(&self) -> Range<u64> {
+        self.around_bytes(&(self.start_len..u64::MAX))
     }
 
     /// The lines of the whole output, as far as they are known.
@@ -85,7 +106,7 @@ impl Stored {
             return Ok(self.newlines + u64::from(last != [b'\n']));
         }
         let mut lines = 0;
-        self.windows(true, |window| {
+        self.windows(self.around_gap(), true, |window| {
             lines = window.line + count_newlines(window.bytes) - u64::from(window.bytes.ends_with(b"\n"));
             ControlFlow::Continue(())
         })?;
@@ -100,16 +121,18 @@ impl Stored {
         }
     }
 
-    /// Goes through what is saved, in order. With `decode`, UTF-16 is given as UTF-8.
+    /// Goes through what is saved of `range`, in order. It starts where a range from `around_` does. With `decode`, UTF-16 is given as UTF-8.
     pub(crate) fn windows(
         &self,
+        range: Range<u64>,
         decode: bool,
         mut visit: impl FnMut(Window) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        let mut at = Window::START;
+        let mut at = self.index.place(range.start);
         let mut start = self.start.borrow_mut();
-        start.rewind()?;
-        let (start, mut end, gap) = (start.by_ref().take(self.start_len), &self.end[..], self.gap());
+        start.seek(SeekFrom::Start(range.start))?;
+        let start = start.by_ref().take(self.start_len.min(range.end) - range.start);
+        let (mut end, gap) = (if range.end < self.start_len { &[] } else { &self.end[..] }, self.gap());
         if gap.is_empty() {
             return read_windows(self.text(start.chain(end), decode), &mut at, &mut visit).map(drop);
         }

@@ -92,6 +92,7 @@ impl Toolbox {
     /// The tools that only read. Their notices name the `recall` tool as the way to get what was cut, and the keys
     /// in the providers' usual variables are struck from their results.
     pub fn new(gate: Gate, roots: Roots) -> Self {
+        let gate = gate.store().key_variables().iter().fold(gate, hiding_value_of);
         let gate = KEY_VARIABLES.iter().fold(gate, hiding_value_of);
         Self {
             gate: gate.recall_by(RecallBy::Tool("recall".to_owned())),

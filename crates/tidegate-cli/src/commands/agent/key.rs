@@ -46,6 +46,11 @@ impl Variables {
         self.0.get(name).cloned().or_else(|| env::var(name).ok())
     }
 
+    /// The variables that were taken out.
+    pub fn taken(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.clone().into_iter()
+    }
+
     /// The values that were taken out.
     pub fn hidden(&self) -> impl Iterator<Item = &str> {
         self.0.values().map(|value| value.trim())

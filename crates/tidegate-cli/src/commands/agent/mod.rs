@@ -40,7 +40,10 @@ struct Printed<'a> {
 
 impl Agent {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let variables = Variables::hiding(|variables| self.model.secret_variables(variables))?;
+        let store_keys = context.gate()?.store().key_variables();
+        let variables = Variables::hiding(|variables| {
+            self.model.secret_variables(variables).into_iter().chain(store_keys).collect()
+        })?;
         ensure!(self.check.as_ref().is_none_or(|check| !check.trim().is_empty()), "the check is empty");
         let (roots, settings) = (self.tools.roots()?, self.settings(context)?);
         let saved = self.saved_run(&roots)?;
@@ -57,7 +60,8 @@ impl Agent {
             limits = resume::inherited(limits, start, &settings, *name == start.model);
         }
         let servers = self.tools.servers(&variables)?;
-        let gate = Gate::new(settings.limits(limits, None));
+        let store = tidegate::Store::default().with_variables(variables.taken());
+        let gate = Gate::new(settings.limits(limits, None)).with_store(store);
         let secrets = servers.secrets();
         let gate = secrets
             .iter()

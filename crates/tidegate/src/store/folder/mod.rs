@@ -18,6 +18,7 @@ use writer::Writer;
 /// The subfolder that holds saved outputs, each named by its id.
 const OUTPUTS: &str = "outputs";
 
+#[derive(Clone)]
 pub(super) struct Folders(pub Home);
 
 /// A file without its header.
@@ -139,6 +140,10 @@ impl Storage for Folders {
             let _ = usage.and_then(|mut usage| usage.forget());
         }
         Ok((count, bytes))
+    }
+
+    fn check(&self) -> io::Result<()> {
+        self.0.subfolder(OUTPUTS).map(drop)
     }
 
     fn folders(&self) -> Vec<PathBuf> {
