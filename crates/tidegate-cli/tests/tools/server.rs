@@ -192,3 +192,25 @@ fn two_servers_that_edit_one_file_lose_nothing() {
     });
     assert_eq!(open(&home, &[]).call("search", &json!({"pattern": "off"})), "No matches in 1 file.\n");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pile_of_large_reads_takes_few_threads_and_lets_a_small_one_pass() {
+    const CALLS: usize = 200;
+    let home = Home::new();
+    home.file("large.txt", "a line of a log\n".repeat(40_000));
+    home.file("small.txt", "small\n");
+    let mut session = open(&home, &["--max-output-tokens", "200"]);
+    let threads = format!("/proc/{}/task", session.server.id());
+    let read = |path| json!({"name": "read", "arguments": {"path": path}});
+    (0..CALLS).for_each(|_| _ = session.ask("tools/call", read("large.txt")));
+    let small = session.ask("tools/call", read("small.txt"));
+    let mut order = Vec::new();
+    for _ in 0..=CALLS {
+        let answer = session.next();
+        assert_eq!(answer["result"]["isError"], false, "{answer}");
+        assert!(std::fs::read_dir(&threads).unwrap().count() < 40);
+        order.push(answer["id"].clone());
+    }
+    assert_ne!(order[CALLS], small);
+}

@@ -1,5 +1,6 @@
 //! The MCP server: a [`Toolbox`] on stdin and stdout.
 
+mod lanes;
 mod stdio;
 
 use std::error::Error;
@@ -49,7 +50,7 @@ pub fn serve(toolbox: impl Fn(Tokenizer) -> Toolbox + Send + Sync + 'static) -> 
             end_jobs(&tools);
         }
     })?;
-    let server = Server { make: Box::new(toolbox), tools: tools.clone() };
+    let server = Server { make: Box::new(toolbox), tools: tools.clone(), lanes: lanes::Lanes::new() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let outcome = runtime.block_on(async {
         match server.serve(transport).await {
@@ -65,6 +66,7 @@ pub fn serve(toolbox: impl Fn(Tokenizer) -> Toolbox + Send + Sync + 'static) -> 
 struct Server {
     make: Box<dyn Fn(Tokenizer) -> Toolbox + Send + Sync>,
     tools: Arc<OnceLock<Toolbox>>,
+    lanes: lanes::Lanes,
 }
 
 impl Server {
@@ -109,9 +111,14 @@ impl ServerHandler for Server {
         let (tools, cancel) = (self.tools(&context).clone(), Cancel::new());
         let known = tools.offers(&request.name);
         let guard = CancelOnDrop(cancel.clone());
-        let mut call = tokio::task::spawn_blocking(move || {
-            let answer = tools.call(&request.name, request.arguments.unwrap_or_default().into(), &cancel);
-            (answer.is_error, answer.render().into_text())
+        let mut call = std::pin::pin!(async move {
+            let arguments = request.arguments.unwrap_or_default().into();
+            let _place = self.lanes.enter(&request.name, &arguments, tools.roots()).await;
+            let work = move || {
+                let answer = tools.call(&request.name, arguments, &cancel);
+                (answer.is_error, answer.render().into_text())
+            };
+            tokio::task::spawn_blocking(work).await
         });
         let (start, progress) = (Instant::now(), context.meta.get_progress_token());
         let done = loop {
