@@ -9,11 +9,11 @@ import functools
 import inspect
 import io
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 from . import _native
 from ._errors import ToolError
-from ._gate import READ_SIZE, Gate, Limit, Output, Piece, as_piece, default_gate, feed
+from ._gate import READ_SIZE, Gate, Limit, Output, Piece, Readable, as_piece, default_gate, feed
 from ._native import Answer, Bounded
 from ._tools import RECALL
 from ._values import SNIFFED, as_json, is_binary, is_of_framework, is_plain
@@ -161,7 +161,7 @@ class Bounder:
             raise
 
 
-def _is_binary(value: Piece | io.IOBase) -> bool:
+def _is_binary(value: Any) -> bool:
     if isinstance(value, str | io.TextIOBase):
         return False
     if not isinstance(value, io.IOBase):
@@ -169,6 +169,6 @@ def _is_binary(value: Piece | io.IOBase) -> bool:
         return is_binary((view.cast("B")[:SNIFFED] if view.c_contiguous else view).tobytes())
     if not value.seekable():
         return hasattr(value, "peek") and is_binary(value.peek(SNIFFED))
-    position, start = value.tell(), value.read(SNIFFED)
+    position, start = value.tell(), cast("Readable", value).read(SNIFFED)
     value.seek(position)
     return isinstance(start, bytes) and is_binary(start)
