@@ -1,9 +1,30 @@
 //! Where accounts live.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::AccountsError;
+use tidegate::{AccountsAddress, Home, Limits};
+
+use crate::{AccountsError, Embedded};
+
+/// The accounts that `limits` name, in which what is unused expires after `store_keep`. A database is not reached until
+/// its first use.
+pub fn open(limits: &Limits) -> Result<Arc<dyn Accounts>, AccountsError> {
+    match &limits.accounts {
+        AccountsAddress::Embedded => Ok(Arc::new(Embedded::open(&Home::default(), limits.store_keep)?)),
+        #[cfg(feature = "postgres")]
+        AccountsAddress::Postgres(url) => {
+            let mut url = url.clone();
+            url.default_password(std::env::var(tidegate::DatabaseUrl::PASSWORD_VARIABLE).ok());
+            Ok(Arc::new(crate::Postgres::new(&url, limits.store_keep)?))
+        }
+        other => {
+            let cause = "this needs the feature `postgres` of tidegate-accounts";
+            Err(AccountsError::refused(tidegate::Setting::write(other), cause))
+        }
+    }
+}
 
 /// Names a remembered result: a hash of all that makes it the same result.
 pub type Key = [u8; 32];

@@ -15,6 +15,17 @@ type Opener<'a> = &'a (dyn Fn(Duration) -> Arc<dyn Accounts> + Sync);
 fn on_each_storage(test: impl Fn(Opener)) {
     let folder = tempfile::tempdir().unwrap();
     test(&|keep| Arc::new(Embedded::open(&Home::at(folder.path()), keep).unwrap()));
+    #[cfg(feature = "postgres")]
+    if let Ok(url) = std::env::var("TEST_POSTGRES") {
+        let schema = format!("test_{}", getrandom::u64().unwrap());
+        let mut psql = std::process::Command::new("psql");
+        assert!(psql.args([&url, "-qc", &format!("CREATE SCHEMA {schema}")]).status().unwrap().success());
+        test(&|store_keep| {
+            let mut limits = tidegate::Limits { store_keep, ..Default::default() };
+            limits.set("accounts", &format!("{url}?options=-csearch_path%3D{schema}")).unwrap();
+            tidegate_accounts::open(&limits).unwrap()
+        });
+    }
 }
 
 fn count_up(accounts: &dyn Accounts, name: &str) -> u64 {

@@ -4,11 +4,12 @@ use std::future::pending;
 use std::pin::pin;
 
 use tidegate::{Amount, Ledger, LedgerError};
+use tidegate_accounts::{JoinError, Member, SharedRun};
 
 use crate::history::{Shown, longest_stub};
 use crate::transcript::{self, Entry, Progress, RunStart};
 use crate::tree::Tree;
-use crate::worker::{FIRST_WORKER, Rights, Worker, WorkerConfig};
+use crate::worker::{FIRST_WORKER, Rights, Seat, Worker, WorkerConfig};
 use crate::{Agent, Event, Outcome, SavedRun, TranscriptFile, log};
 
 const INTERRUPTED: &str = "The run was stopped during this call, and its result is lost. It may have had its effect: check before you repeat it.";
@@ -36,6 +37,7 @@ pub struct Run<'a> {
     agent: &'a Agent,
     config: WorkerConfig,
     ledger: Ledger,
+    member: Option<Member>,
     progress: Progress,
     /// What the first worker adds to its history before its first request.
     first_entries: Vec<Entry>,
@@ -49,7 +51,7 @@ impl Agent {
         let ledger = Ledger::resumed(self.gate.limits(), &config.opening(task), Some(&longest_stub()), &[])?;
         let (progress, first_entries) =
             (Progress::new(self.model.api()), vec![Entry::User { text: task.to_owned() }]);
-        Ok(Run { agent: self, config, ledger, progress, first_entries, transcript: None })
+        Ok(Run { agent: self, config, ledger, member: None, progress, first_entries, transcript: None })
     }
 
     /// Prepares to go on with a saved run, under this agent's budget, tools and rights, and to add to its transcript.
@@ -82,7 +84,15 @@ impl Agent {
         first_entries.push(Entry::User { text });
         let ledger = Ledger::resumed(self.gate.limits(), &opening, Some(&longest_stub()), &past)?;
         let transcript = Some(saved.reopen());
-        Ok(Run { agent: self, config, ledger, progress: saved.progress, first_entries, transcript })
+        Ok(Run {
+            agent: self,
+            config,
+            ledger,
+            member: None,
+            progress: saved.progress,
+            first_entries,
+            transcript,
+        })
     }
 
     fn first_config(&self, instructions: crate::instructions::Instructions) -> WorkerConfig {
@@ -97,6 +107,13 @@ impl Run<'_> {
         Self { transcript: self.transcript.or(Some(transcript)), ..self }
     }
 
+    /// Makes its budget that of `run`, on which other workers draw too. This blocks until the accounts hold its last turns
+    /// and its report. If the run has begun, the agent needs no budget of its own.
+    pub fn share(mut self, run: &SharedRun) -> Result<Self, JoinError> {
+        self.member = Some(run.join(Amount::budget_of(self.agent.gate.limits()), &mut self.ledger)?);
+        Ok(self)
+    }
+
     /// Its transcript.
     pub fn transcript(&self) -> Option<&TranscriptFile> {
         self.transcript.as_ref()
@@ -109,10 +126,10 @@ impl Run<'_> {
 
     /// The same, but when `cancel` is ready the whole tree stops and reports what it has done.
     pub async fn until(self, cancel: impl Future<Output = ()>) -> Outcome {
-        let Self { agent, config, ledger, progress, first_entries, transcript } = self;
+        let Self { agent, config, ledger, member, progress, first_entries, transcript } = self;
         let (limits, model) = (agent.gate.limits(), agent.model.name().to_owned());
         let path = transcript.as_ref().map(|file| file.path().to_string_lossy().into_owned());
-        let tree = Tree::new(agent, transcript);
+        let tree = Tree::new(agent, transcript, member.as_ref().map(|member| member.journal().clone()));
         let start = RunStart {
             version: transcript::VERSION,
             api: agent.model.api().name().to_owned(),
@@ -120,6 +137,7 @@ impl Run<'_> {
             other_server: !agent.model.is_at_home(),
             root: agent.roots.base().to_string_lossy().into_owned(),
             budget: Amount::budget_of(limits),
+            shared_run: member.as_ref().map(|member| member.run().name().to_owned()),
             price: limits.price,
             check: agent.check_command.clone(),
             instructions: config.instructions.clone(),
@@ -130,7 +148,8 @@ impl Run<'_> {
             Event::Run { version: log::VERSION, model, warn_at: limits.warn_at.0, transcript: path },
         );
 
-        let mut work = pin!(Worker::new(&tree, config, ledger, progress, first_entries).run());
+        let mut work =
+            pin!(Worker::new(&tree, config, (ledger, member.map(Seat::new)), progress, first_entries).run());
         let deadline = async {
             if let Some(time) = limits.max_time.filter(|time| !time.is_zero()) {
                 tokio::time::sleep(time).await;

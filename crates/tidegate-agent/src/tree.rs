@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use tidegate::{Cancel, Claims};
+use tidegate_accounts::Journal;
 use tokio_util::sync::CancellationToken;
 
 use crate::transcript::Entry;
@@ -25,11 +26,13 @@ pub(crate) struct Tree<'a> {
     pub tools: Cancel,
     claims: Mutex<Claims>,
     transcript: Option<TranscriptFile>,
+    /// Where events go besides the watcher, if the run is shared.
+    journal: Option<Journal>,
     began: Instant,
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(agent: &'a Agent, transcript: Option<TranscriptFile>) -> Self {
+    pub fn new(agent: &'a Agent, transcript: Option<TranscriptFile>, journal: Option<Journal>) -> Self {
         Self {
             agent,
             children: AtomicUsize::new(0),
@@ -39,6 +42,7 @@ impl<'a> Tree<'a> {
             tools: Cancel::new(),
             claims: Mutex::default(),
             transcript,
+            journal,
             began: Instant::now(),
         }
     }
@@ -49,7 +53,9 @@ impl<'a> Tree<'a> {
 
     pub fn tell(&self, worker: &str, event: Event) {
         let ms = self.began.elapsed().as_millis() as u64;
-        (self.agent.watcher)(Record { ms, worker: worker.to_owned(), event });
+        let record = Record { ms, worker: worker.to_owned(), event };
+        self.journal.iter().for_each(|journal| journal.log(&record));
+        (self.agent.watcher)(record);
     }
 
     pub fn write(&self, worker: &str, entry: &Entry) {

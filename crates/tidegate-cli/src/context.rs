@@ -30,6 +30,11 @@ impl Context {
         Ok(Self { subcommand, flags })
     }
 
+    /// The value of a limit's flag, if it was given.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.flags.iter().find(|(limit, _)| limit.name == name).map(|(_, value)| value.as_str())
+    }
+
     /// The settings file, the variables and the flags.
     pub fn settings(&self) -> Result<Settings, SettingsError> {
         self.with_flags(Settings::load()?)

@@ -41,7 +41,7 @@ fn examples(subcommand: &str) -> &'static [&'static str] {
             "gateway --upstream https://api.openai.com --listen 127.0.0.1:8787 --budget 500k",
         ],
         "init" => &["init claude", "init claude --undo"],
-        "report" => &["report", "report --html > run.html"],
+        "report" => &["report", "report --run nightly", "report --html > run.html"],
         "purge" => &["purge", "purge ID"],
         "limits" => &["limits --tool exec"],
         "completions" => &["completions bash"],

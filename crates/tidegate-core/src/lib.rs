@@ -44,7 +44,7 @@ pub use ledger::{
     Activity, Admit, Allowance, Amount, Fold, Held, Ledger, LedgerError, Next, PastTurn, Pool, Reservation,
     Spend, Terms, TurnSoFar, Usage, Warning,
 };
-pub use limits::{Limit, LimitError, Limits, Scope, StoreAddress};
+pub use limits::{AccountsAddress, DatabaseUrl, Limit, LimitError, Limits, Scope, StoreAddress};
 pub use money::{Dollars, Price};
 pub use render::{
     Body, Bounded, Cut, Draft, Draw, MARKER_START, Marker, NOTICE_START, Notice, Page, Part, RecallBy, Room,

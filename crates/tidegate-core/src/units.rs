@@ -129,6 +129,8 @@ fn in_largest_unit(amount: u64, units: &[(&str, u64)], smallest: &str) -> String
 pub trait Setting: Sized {
     /// What a valid value looks like, for an error message.
     const FORM: &'static str;
+    /// Whether a value may hold a password, so that no error may quote it.
+    const IS_SECRET: bool = false;
     /// Reads a value; letter case and surrounding space do not matter.
     fn read(text: &str) -> Option<Self>;
     /// Writes the value so that [`Setting::read`] gives it back.

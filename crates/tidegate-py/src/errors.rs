@@ -1,7 +1,9 @@
 //! The crate's errors as the package's exceptions.
 
 use pyo3::PyErr;
+use tidegate_accounts::JoinError;
 
+pyo3::import_exception!(tidegate._errors, AccountsError);
 pyo3::import_exception!(tidegate._errors, BudgetError);
 pyo3::import_exception!(tidegate._errors, CommandNotFoundError);
 pyo3::import_exception!(tidegate._errors, RecallError);
@@ -15,6 +17,14 @@ pub fn settings(error: impl ToString) -> PyErr {
 
 pub fn budget(error: tidegate::LedgerError) -> PyErr {
     BudgetError::new_err(error.to_string())
+}
+
+pub fn join(error: JoinError) -> PyErr {
+    match error {
+        JoinError::Accounts(_) => AccountsError::new_err(error.to_string()),
+        JoinError::Name => settings(error),
+        _ => BudgetError::new_err(error.to_string()),
+    }
 }
 
 pub fn run(error: tidegate::RunError) -> PyErr {

@@ -47,9 +47,9 @@ fn scope_of(place: &str) -> Scope {
         "run" => Scope::COMMAND,
         "recall" => Scope::of_subcommand(place),
         "Toolbox" => Scope::of_tools(),
-        "Ledger" => ledger,
+        "Ledger" => ledger | Scope::ACCOUNTS,
         "adapter" => ledger | Scope::of_subcommand("recall") | Scope::MODEL,
-        "Gate" => Scope::of_tools() | ledger,
+        "Gate" => Scope::of_tools() | ledger | Scope::ACCOUNTS,
         _ => Scope::CAP,
     }
 }

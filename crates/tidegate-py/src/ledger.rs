@@ -11,6 +11,7 @@ use tidegate::{Amount, Fold, PastTurn, Reservation, Tokens, Usage};
 
 use crate::gate::Gate;
 use crate::results::{Bounded, Pending, admitted, lock};
+use crate::shared::Seat;
 use crate::{errors, recent};
 
 /// Permission to send one request. It ends in the ledger's `settle`, `release` or `forfeit`.
@@ -58,6 +59,8 @@ struct Account {
     /// The turns that were given out, and the latest one while it is open.
     turns: u64,
     open: Option<Reservation>,
+    #[serde(skip)]
+    seat: Seat,
 }
 
 impl Account {
@@ -93,6 +96,8 @@ struct Figures {
     crowded: bool,
     exhausted: bool,
     turn: Option<Turn>,
+    run: Option<String>,
+    outage: Option<String>,
 }
 
 /// Its account is gone once it is joined.
@@ -105,8 +110,8 @@ impl Ledger {
         Self(Mutex::new(Some(account)))
     }
 
-    fn open(id: String, parent: Option<String>, ledger: tidegate::Ledger) -> Self {
-        Self::of(Account { id, parent, ledger, turns: 0, open: None })
+    fn open(id: String, parent: Option<String>, ledger: tidegate::Ledger, seat: Seat) -> Self {
+        Self::of(Account { id, parent, ledger, turns: 0, open: None, seat })
     }
 
     fn with<T>(&self, py: Python<'_>, act: impl FnOnce(&mut Account) -> PyResult<T>) -> PyResult<T> {
@@ -115,6 +120,17 @@ impl Ledger {
 
     fn on_ledger<T>(&self, py: Python<'_>, act: impl FnOnce(&mut tidegate::Ledger) -> T) -> PyResult<T> {
         self.with(py, |account| Ok(act(&mut account.ledger)))
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        if let Ok(Some(Account { ledger, open, seat, .. })) = self.0.get_mut()
+            && seat.run().is_some()
+        {
+            let mut leave = || seat.leave(ledger, open);
+            Python::try_attach(|py| py.detach(&mut leave)).unwrap_or_else(leave);
+        }
     }
 }
 
@@ -132,6 +148,7 @@ impl Ledger {
         opening: &Bound<'_, PyString>,
         stub: Option<&str>,
         past: Vec<(u64, Vec<u64>)>,
+        run: Option<&str>,
     ) -> PyResult<Self> {
         let (py, opening) = (opening.py(), opening.to_string_lossy());
         let turn = |(messages, results): (u64, Vec<u64>)| PastTurn {
@@ -139,12 +156,29 @@ impl Ledger {
             results: results.into_iter().map(|size| (Tokens(size), Tokens(0))).collect(),
         };
         let past: Vec<_> = past.into_iter().map(turn).collect();
-        let ledger = py.detach(|| tidegate::Ledger::resumed(&gate.limits_of(None), &opening, stub, &past));
-        Ok(Self::open(id, None, ledger.map_err(errors::budget)?))
+        py.detach(|| {
+            let limits = gate.limits_of(None);
+            let mut ledger =
+                tidegate::Ledger::resumed(&limits, &opening, stub, &past).map_err(errors::budget)?;
+            let seat = Seat::take(run, &limits, &mut ledger)?;
+            Ok(Self::open(id, None, ledger, seat))
+        })
+    }
+
+    fn close(&self, py: Python<'_>) {
+        if let Some(Account { ledger, open, seat, .. }) = lock(py, &self.0).as_mut() {
+            py.detach(|| seat.leave(ledger, open));
+        }
     }
 
     fn save(&self, py: Python<'_>) -> PyResult<String> {
-        self.with(py, |account| Ok(serde_json::to_string(account).expect("an account is plain data")))
+        self.with(py, |account| match account.seat.run() {
+            // Each copy would spend what only one holds.
+            Some(_) => Err(PyValueError::new_err(
+                "a ledger in a shared run cannot be saved: close it, and go on with Ledger.resumed(run=...)",
+            )),
+            None => Ok(serde_json::to_string(account).expect("an account is plain data")),
+        })
     }
 
     #[staticmethod]
@@ -165,7 +199,7 @@ impl Ledger {
                     "the last turn is still open: settle, release or forfeit it",
                 ));
             }
-            account.open = if report { account.ledger.reserve_report() } else { account.ledger.reserve() };
+            account.open = py.detach(|| account.seat.reserve(&mut account.ledger, report));
             account.turns += 1;
             Ok(account.open_turn())
         })
@@ -178,16 +212,20 @@ impl Ledger {
         let usage = Some(Usage { input, cached, output });
         self.with(py, |account| {
             let turn = account.close(turn)?;
-            Ok(py.detach(|| account.ledger.settle(turn, usage, &reply).0))
+            Ok(py.detach(|| account.seat.settle(&mut account.ledger, turn, usage, &reply).0))
         })
     }
 
     fn release(&self, py: Python<'_>, turn: &Turn) -> PyResult<()> {
-        self.with(py, |account| account.close(turn).map(|turn| account.ledger.release(turn)))
+        self.with(py, |account| {
+            account.close(turn).map(|turn| py.detach(|| account.seat.release(&mut account.ledger, turn)))
+        })
     }
 
     fn forfeit(&self, py: Python<'_>, turn: &Turn) -> PyResult<u64> {
-        self.with(py, |account| account.close(turn).map(|turn| account.ledger.forfeit(turn).0))
+        self.with(py, |account| {
+            account.close(turn).map(|turn| py.detach(|| account.seat.forfeit(&mut account.ledger, turn).0))
+        })
     }
 
     fn affordable_calls(&self, py: Python<'_>, asked: usize) -> PyResult<usize> {
@@ -203,7 +241,11 @@ impl Ledger {
             }
             let taken: Option<Vec<_>> = results.iter().map(|one| one.get().take(py)).collect();
             let taken = taken.ok_or_else(admitted)?;
-            Ok(py.detach(|| account.ledger.admit(taken)).into_iter().map(Bounded).collect())
+            Ok(py
+                .detach(|| account.seat.admit(&mut account.ledger, taken))
+                .into_iter()
+                .map(Bounded)
+                .collect())
         })
     }
 
@@ -251,8 +293,9 @@ impl Ledger {
     fn spawn(&self, gate: &Gate, id: String, opening: &Bound<'_, PyString>, among: usize) -> PyResult<Self> {
         let (py, opening) = (opening.py(), opening.to_string_lossy());
         self.with(py, |account| {
-            let child = py.detach(|| account.ledger.spawn(&gate.limits_of(None), &opening, among));
-            Ok(Self::open(id, Some(account.id.clone()), child.map_err(errors::budget)?))
+            let child =
+                py.detach(|| account.seat.spawn(&mut account.ledger, &gate.limits_of(None), &opening, among));
+            Ok(Self::open(id, Some(account.id.clone()), child.map_err(errors::budget)?, Seat::default()))
         })
     }
 
@@ -267,7 +310,7 @@ impl Ledger {
             if let Some(turn) = open {
                 ledger.forfeit(turn);
             }
-            account.ledger.join(ledger);
+            py.detach(|| account.seat.join(&mut account.ledger, ledger));
             Ok(())
         })
     }
@@ -290,6 +333,8 @@ impl Ledger {
                 crowded: ledger.crowded(),
                 exhausted: ledger.exhausted(),
                 turn: account.open_turn(),
+                run: account.seat.run().map(str::to_owned),
+                outage: account.seat.outage(),
             })
         })
     }

@@ -11,6 +11,7 @@ mod own_tool;
 mod recent;
 mod results;
 mod run;
+mod shared;
 mod text;
 mod tools;
 

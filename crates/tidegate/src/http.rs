@@ -2,13 +2,12 @@
 
 use std::error::Error;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Url};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::tls::{Trust, client_config};
 
 /// Long enough for a slow link. A host that drops packets would otherwise take the system's two minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,21 +27,11 @@ pub enum ClientError {
 /// A client for the server at `url`, to which a caller may add before building it.
 ///
 /// It follows no redirect, since that could carry a key to another host. It honours `HTTPS_PROXY` and its kin, except
-/// for loopback. Its TLS provider is its own: none is installed for the process, and none need be.
+/// for loopback.
 pub fn client_for(url: &Url) -> Result<ClientBuilder, ClientError> {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds quickly and without cmake"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let is_local = is_loopback(url);
-    // Loading the system's certificates is slow, and fails where there are none.
-    let tls = match is_local && url.scheme() == "http" {
-        true => tls.with_root_certificates(RootCertStore::empty()),
-        false => tls.with_platform_verifier()?,
-    };
-    let mut tls = tls.with_no_client_auth();
+    let mut tls =
+        client_config(if is_local && url.scheme() == "http" { Trust::Nobody } else { Trust::System })?;
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
     let client = Client::builder()
         .tls_backend_preconfigured(tls)

@@ -38,6 +38,9 @@ mod run;
 mod settings;
 mod sizing;
 mod store;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod tls;
 #[cfg(feature = "tools")]
 pub mod tools;
 
@@ -56,10 +59,11 @@ pub use run::{Ran, Transcript};
 pub use settings::{Settings, SettingsError};
 pub use store::{OutputInfo, OutputWriter, SaveState, SavedOutput, Sharing, Storage, Store, Summary};
 pub use tidegate_core::{
-    Activity, Admit, Allowance, Amount, Body, Bounded, Bytes, Claimed, Claims, CountTokens, Cut, Dollars,
-    Draw, Fold, Grouped, Ledger, LedgerError, Limit, LimitError, Limits, MARKER_START, Marker, NOTICE_START,
-    Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room, Saved, Scope, Setting, Share, Spend,
-    StoreAddress, Stream, Tokenizer, Tokens, TurnSoFar, Usage, Warning, clean, count_newlines,
+    AccountsAddress, Activity, Admit, Allowance, Amount, Body, Bounded, Bytes, Claimed, Claims, CountTokens,
+    Cut, DatabaseUrl, Dollars, Draw, Fold, Grouped, Ledger, LedgerError, Limit, LimitError, Limits,
+    MARKER_START, Marker, NOTICE_START, Notice, Page, Part, PastTurn, Price, RecallBy, Reservation, Room,
+    Saved, Scope, Setting, Share, Spend, StoreAddress, Stream, Tokenizer, Tokens, TurnSoFar, Usage, Warning,
+    clean, count_newlines,
 };
 use tidegate_core::{Capture, Draft, Excerpt, Pointer, PointerError, is_id, safe_cut};
 #[cfg(feature = "tools")]

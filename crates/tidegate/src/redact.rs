@@ -13,8 +13,8 @@ pub(crate) const STRUCK: &str = "[tidegate hid a key]";
 /// Room for the colour codes that a program such as `grep` puts inside a key.
 const ESCAPES: usize = 256;
 
-/// The variables in which model providers' keys are usually kept.
-pub const KEY_VARIABLES: [&str; 7] = [
+/// The variables in which model providers' keys are usually kept, and ours that may hold a database's password.
+pub const KEY_VARIABLES: [&str; 8] = [
     "OPENAI_API_KEY",
     "OPENAI_ADMIN_KEY",
     "AZURE_OPENAI_API_KEY",
@@ -22,6 +22,7 @@ pub const KEY_VARIABLES: [&str; 7] = [
     "ANTHROPIC_AUTH_TOKEN",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
+    "TIDEGATE_ACCOUNTS",
 ];
 
 /// Whether `text` can be a key. Striking a local server's `placeholder`, or a path, would garble ordinary text.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fmt, fs};
 
 use etcetera::BaseStrategy;
 
@@ -37,12 +37,19 @@ pub enum SettingsError {
     Home(#[from] NotAFolder),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Choice {
     tool: Option<String>,
     name: String,
     value: String,
     origin: String,
+}
+
+/// Without the value, which may hold a password.
+impl fmt::Debug for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from {}", self.name, self.origin)
+    }
 }
 
 /// The user's choices of limits, each of them checked.
@@ -120,7 +127,15 @@ impl Settings {
 
     fn read_file(&mut self, path: &Path, text: &str) -> Result<(), SettingsError> {
         let invalid = |problem: String| SettingsError::File { path: path.to_owned(), problem };
-        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| invalid(error.to_string()))?;
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            // The parser's own text quotes the line, which may hold a password.
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            invalid(format!(
+                "TOML parse error at line {}: {}",
+                before.matches('\n').count() + 1,
+                error.message()
+            ))
+        })?;
         let (tools, general): (Vec<_>, Vec<_>) =
             table.iter().partition(|(key, _)| key.eq_ignore_ascii_case("tools"));
         let mut keys: Vec<_> = general.into_iter().map(|(name, value)| (None, name, value)).collect();

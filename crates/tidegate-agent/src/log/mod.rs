@@ -2,6 +2,7 @@
 
 mod file;
 mod page;
+mod shared;
 mod summary;
 
 use serde::{Deserialize, Serialize};
@@ -121,6 +122,11 @@ pub enum Event {
         exit_code: i32,
         /// Whether it ended by itself, with 0.
         passed: bool,
+    },
+    /// The accounts of its shared run were lost, so that it works within what it holds; or they are back.
+    Accounts {
+        /// Why they cannot be used. Nothing if they are back.
+        problem: Option<String>,
     },
     /// It stopped.
     Ended {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use tidegate::{Amount, Dollars, Grouped, Tokens};
 
+use super::shared::Standing;
 use super::{Cut, Event, Record, one_line};
 use crate::Status;
 
@@ -17,8 +18,10 @@ pub struct Summary {
     pub(super) model: String,
     pub(super) warn_at: f64,
     pub(super) ms: u64,
+    /// If it is a shared run, with many first workers.
+    pub(super) standing: Option<Standing>,
     /// Keyed by the numbers in the name, which sorts them as a tree is drawn.
-    workers: BTreeMap<Vec<u64>, WorkerSummary>,
+    pub(super) workers: BTreeMap<Vec<u64>, WorkerSummary>,
     /// The tree's spend after each request.
     pub(super) curve: Vec<(Tokens, Dollars)>,
     /// Each with the requests that the tree had made by then, and its worker.
@@ -192,6 +195,10 @@ impl Summary {
                 let text = format!("The check `{command}` {verdict} with exit code {exit_code}.");
                 self.notices.push((self.curve.len(), worker.name.clone(), text));
             }
+            Event::Accounts { problem } => {
+                let text = problem.unwrap_or_else(|| "The accounts are back.".to_owned());
+                self.notices.push((self.curve.len(), worker.name.clone(), text));
+            }
             Event::Ended { status, reason, report } => {
                 (worker.status, worker.reason, worker.report) = (Some(status), reason, report);
             }
@@ -214,11 +221,14 @@ impl Summary {
     }
 
     pub(super) fn budget(&self) -> Option<Amount> {
-        self.workers().next()?.budget
+        self.standing.as_ref().map_or_else(|| self.workers().next()?.budget, |standing| standing.budget)
     }
 
     /// The run in one sentence.
     pub fn headline(&self) -> String {
+        if let Some(standing) = &self.standing {
+            return standing.headline(self.workers.len(), self.curve.len());
+        }
         let status = self.workers().next().and_then(|first| first.status).map_or("unfinished", Status::name);
         let estimated = self.workers().any(|worker| worker.estimated);
         format!(

@@ -49,6 +49,9 @@ pub struct RunStart {
     pub root: String,
     /// Its budget.
     pub budget: Option<Amount>,
+    /// The shared run that this was the budget of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_run: Option<String>,
     /// Its model's price.
     pub price: Option<Price>,
     /// The command that had to pass.

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use futures_util::future::{join, join_all};
 use serde_json::Value;
-use tidegate::Activity;
 use tidegate::tools::{Effect, Fact};
+use tidegate::{Activity, Ledger, Tokens};
+use tidegate_accounts::Next;
 use tidegate_protocols::Call;
 
 use super::{Unadmitted, Worker};
@@ -71,10 +72,13 @@ impl Worker<'_> {
                 answers.push((at, answer));
                 continue;
             };
-            match self.spawn(&call.tool, child, spawns.len() - started) {
+            match self.spawn(&call.tool, child, spawns.len() - started).await {
                 Ok(child) => children.push(async move { (at, child.await) }),
                 Err(why) => answers.push((at, self.refuse(&format!("Not spawned: {why}.")))),
             }
+        }
+        if !children.is_empty() {
+            self.prepare(Next::Results(Tokens(Ledger::CHILD_REPORT.0 * children.len() as u64))).await;
         }
         let running = tools.iter().map(|(_, call, arguments)| self.call(call, arguments));
         let (done, children) = join(join_all(running), join_all(children)).await;

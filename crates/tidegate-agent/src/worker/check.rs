@@ -45,7 +45,7 @@ impl Worker<'_> {
             "[tidegate check: `{shown}` failed with exit code {exit_code}, so the task is not done. Fix the cause, then report again.]"
         ));
         let failure = Unadmitted { activity: Activity::Failed, is_error: true, ..Unadmitted::new(output) };
-        self.admit(vec![failure.of_check(&shown)]);
+        self.admit(vec![failure.of_check(&shown)]).await;
         None
     }
 }

@@ -7,14 +7,17 @@ mod repeats;
 mod replies;
 mod requests;
 mod results;
+mod shared;
 mod spawn;
 
 use futures_util::future::BoxFuture;
-use tidegate::{Amount, Fold, Ledger, Reservation, Setting};
+use tidegate::{Amount, Fold, Ledger, Reservation, Setting, Spend};
+use tidegate_accounts::Next;
 
 pub(crate) use config::{Rights, WorkerConfig};
 use repeats::Repeats;
 use results::Unadmitted;
+pub(crate) use shared::Seat;
 
 use crate::history::History;
 use crate::outcome::{ActivityLog, Stop};
@@ -31,6 +34,10 @@ pub(crate) struct Worker<'a> {
     tree: &'a Tree<'a>,
     config: WorkerConfig,
     ledger: Ledger,
+    /// Its place in a shared run, unless its budget is its own or a loan.
+    seat: Option<Seat>,
+    /// What descendants with seats of their own have spent, which is not in its ledger.
+    spent_apart: Spend,
     history: History,
     activity: ActivityLog,
     repeats: Repeats,
@@ -56,7 +63,9 @@ type Ending = (Stop, Option<String>);
 /// What a worker leaves to its parent.
 pub(crate) struct Ended {
     pub outcome: Outcome,
-    ledger: Ledger,
+    /// Nothing if it had a seat, and so no loan.
+    loan: Option<Ledger>,
+    spend: Spend,
     activity: ActivityLog,
 }
 
@@ -65,7 +74,7 @@ impl<'a> Worker<'a> {
     pub fn new(
         tree: &'a Tree<'a>,
         config: WorkerConfig,
-        ledger: Ledger,
+        (ledger, seat): (Ledger, Option<Seat>),
         progress: Progress,
         first_entries: Vec<Entry>,
     ) -> Self {
@@ -74,6 +83,8 @@ impl<'a> Worker<'a> {
             tree,
             config,
             ledger,
+            seat,
+            spent_apart: Spend::default(),
             history: progress.history,
             activity: ActivityLog { files: progress.files, ..ActivityLog::default() },
             repeats: Repeats::default(),
@@ -107,7 +118,9 @@ impl<'a> Worker<'a> {
             tracing::debug!(worker = self.config.name, %status, spent = outcome.tokens_spent.0, "a worker ended");
             self.enter(Entry::Ended { status, reason: reason.clone(), report: report.clone() });
             self.tell(Event::Ended { status, reason, report });
-            Ended { outcome, ledger: self.ledger, activity: self.activity }
+            self.leave().await;
+            let (spend, loan) = (self.spend(), self.seat.is_none().then_some(self.ledger));
+            Ended { outcome, loan, spend, activity: self.activity }
         })
     }
 
@@ -118,13 +131,15 @@ impl<'a> Worker<'a> {
                 return (Stop::new(Status::Cancelled, "the run was cancelled"), None);
             }
             stop = stop.or_else(|| self.limit_reached());
-            let Some(turn) = self.reserve(stop.is_some()) else {
+            let Some(turn) = self.reserve(stop.is_some()).await else {
                 return (stop.unwrap_or_else(|| self.run_out()), None);
             };
             if turn.report_prompt().is_some() && stop.is_none() {
                 stop = Some(self.run_out());
             }
-            match (self.request(turn).await, stop.clone()) {
+            let answered = self.request(turn).await;
+            self.prepare(Next::Idle).await;
+            match (answered, stop.clone()) {
                 (Ok(None), _) => (),
                 (Ok(Some(answer)), Some(stop)) => return (stop, self.take_report(answer)),
                 (Ok(Some(answer)), None) => {
@@ -140,10 +155,10 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn reserve(&mut self, for_report: bool) -> Option<Reservation> {
+    async fn reserve(&mut self, for_report: bool) -> Option<Reservation> {
         let due = if for_report { self.ledger.fold_due_for_report() } else { self.ledger.fold_due() };
         due.map(|fold| self.fold(fold));
-        let turn = if for_report { self.ledger.reserve_report() } else { self.ledger.reserve() }?;
+        let turn = self.reserve_turn(for_report).await?;
         match turn.notice().filter(|_| turn.report_prompt().is_none()) {
             Some(text) if self.history.has_turns() => self.enter(Entry::User { text }),
             Some(text) => self.enter(Entry::SystemNote { text }),
@@ -171,7 +186,12 @@ impl<'a> Worker<'a> {
     fn run_out(&self) -> Stop {
         match self.ledger.allowed().filter(|_| self.ledger.exhausted() || !self.ledger.crowded()) {
             Some(budget) => {
-                Stop::new(Status::BudgetExhausted, format!("the budget of {budget} affords no more work"))
+                let reason = match self.seat.as_ref().map(|seat| &seat.outage) {
+                    None => format!("the budget of {budget} affords no more work"),
+                    Some(None) => format!("its share of the run's budget of {budget} affords no more work"),
+                    Some(Some(outage)) => format!("what it held of the run's budget is spent, and {outage}"),
+                };
+                Stop::new(Status::BudgetExhausted, reason)
             }
             None => {
                 Stop::new(Status::Failed, "the context window is full, and too little of it can be folded")
@@ -194,8 +214,8 @@ impl<'a> Worker<'a> {
             status,
             reason,
             report: model.redact(&report),
-            tokens_spent: self.ledger.spent(),
-            cost_usd: self.ledger.cost(),
+            tokens_spent: self.spend().tokens,
+            cost_usd: self.ledger.cost().map(|_| self.spend().usd),
             files_changed: self.activity.files.iter().cloned().collect(),
             check_passed: self.check_passed,
             earlier_words: saved.and_then(|saved| saved.id().map(str::to_owned)),

@@ -42,7 +42,7 @@ impl Worker<'_> {
             self.fruitless = 0;
             let unreadable = if is_cut(&finish) { lost() } else { NOT_AN_OBJECT.to_owned() };
             let answers = self.answer(&calls, &unreadable).await;
-            self.admit(answers);
+            self.admit(answers).await;
             return None;
         }
         let remark = match finish {
@@ -66,7 +66,7 @@ impl Worker<'_> {
         };
         self.fruitless += 1;
         // It is admitted like a result, so that a warning can ride on it.
-        self.admit(vec![Unadmitted::new(self.config.gate.capture(remark))]);
+        self.admit(vec![Unadmitted::new(self.config.gate.capture(remark))]).await;
         None
     }
 

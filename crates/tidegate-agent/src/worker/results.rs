@@ -2,6 +2,7 @@
 
 use tidegate::tools::Effect;
 use tidegate::{Activity, Admit, Bounded, Pending, Tokens, Warning};
+use tidegate_accounts::Next;
 use tidegate_protocols::Call;
 
 use super::Worker;
@@ -94,8 +95,11 @@ impl Admit for Noted {
 
 impl Worker<'_> {
     /// Admits the answers to the last reply, and adds them to the history.
-    pub(super) fn admit(&mut self, mut answers: Vec<Unadmitted>) {
+    pub(super) async fn admit(&mut self, mut answers: Vec<Unadmitted>) {
         let mut all_notes = self.repeats.review(&mut answers);
+        if self.seat.is_some() {
+            self.prepare(Next::Results(answers.iter().map(|answer| answer.pending.wanted()).sum())).await;
+        }
         let answers =
             answers.into_iter().map(|answer| Noted { answer, notes: Vec::new(), budget_warning: None });
         let mut results = Vec::new();

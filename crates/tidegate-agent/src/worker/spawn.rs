@@ -85,7 +85,7 @@ pub(super) struct Returned {
 
 impl<'a> Worker<'a> {
     /// Funds a child, one of `among` that this turn has still to start, or says why not.
-    pub(super) fn spawn(
+    pub(super) async fn spawn(
         &mut self,
         tool: &str,
         child: Delegation,
@@ -117,10 +117,14 @@ impl<'a> Worker<'a> {
         let name = format!("{}.{}", self.config.name, self.spawned + 1);
         let config = WorkerConfig::new(tree.agent, name.clone(), rights, self.config.instructions.clone());
         let gate = config.gate.with_limits(config.rights.narrow(&self.config.tools.limits(tool)));
-        let ledger = self.ledger.spawn(&limits, &config.opening(&task), among.min(free));
-        let ledger = ledger.map_err(|error| error.to_string())?;
-        self.spawned += 1;
+        // It counts from now, since other workers go on while it is funded.
         tree.children.fetch_add(1, Ordering::Relaxed);
+        let ledger =
+            self.fund_child(limits, config.opening(&task), among.min(free)).await.map_err(|error| {
+                tree.children.fetch_sub(1, Ordering::Relaxed);
+                error.to_string()
+            })?;
+        self.spawned += 1;
         for path in named.into_iter().flatten() {
             // If the file is taken, the child is told when it writes. A claim on a folder binds nothing.
             let _ = tree.claims().claim(&name, tree.agent.roots.show(&path));
@@ -155,7 +159,7 @@ impl<'a> Worker<'a> {
 
     /// Closes a child's account, and makes its report a result under its own cap.
     pub(super) fn join(&mut self, Returned { name, gate, ended }: Returned) -> Unadmitted {
-        let Ended { outcome, ledger, activity } = ended;
+        let Ended { outcome, loan, spend, activity } = ended;
         let (status, spent, files) = (outcome.status, outcome.tokens_spent, activity.files());
         let cost = outcome.cost_usd.map(|cost| format!(", {cost}")).unwrap_or_default();
         let more =
@@ -168,7 +172,10 @@ impl<'a> Worker<'a> {
         if !activity.files.is_empty() {
             answer.activity = Activity::Changed;
         }
-        self.ledger.join(ledger);
+        match loan {
+            Some(ledger) => self.ledger.join(ledger),
+            None => self.spent_apart = self.spent_apart + spend,
+        }
         self.activity.absorb(activity);
         answer
     }

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -p tidegate-cli` runs them all; `cargo bench -p tidegate-cli -- NAME...` runs some.
 
+mod accounts;
 mod bench;
 mod floods;
 mod gate;
@@ -37,6 +38,7 @@ const GROUPS: &[Group] = &[
     ("turn", workers::turn),
     ("resume", workers::resume),
     ("children", workers::children),
+    ("reservations", accounts::reservations),
     ("python", python::cap),
 ];
 

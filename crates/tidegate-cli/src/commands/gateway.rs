@@ -72,12 +72,7 @@ impl Gateway {
 fn gateway(settings: Settings, upstream: Upstream) -> anyhow::Result<tidegate_gateway::Gateway> {
     let limits = settings.limits(Limits::default(), None);
     let gate = Gate::new(limits.clone());
-    let open = move || {
-        Ok(std::sync::Arc::new(tidegate_accounts::Embedded::open(
-            &tidegate::Home::default(),
-            limits.store_keep,
-        )?) as _)
-    };
+    let open = move || tidegate_accounts::open(&limits);
     let gateway = tidegate_gateway::Gateway::new(gate, upstream, open)?.settings(settings);
     if let Err(error) = gateway.accounts() {
         output::complain(&format!("{error}. Until they can, a request under a budget gets status 503"));

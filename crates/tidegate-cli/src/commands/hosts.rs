@@ -75,9 +75,12 @@ impl Doctor {
             Err(error) => format!("BROKEN settings, so hosts get the default limits: {error}\n"),
         })?;
         let store_works = context.gate().map_or(Ok(false), |gate| super::store::examine(&gate))?;
+        let accounts_work =
+            context.gate().map_or(Ok(false), |gate| super::accounts::examine(gate.limits()))?;
         let checkups = tidegate_hosts::examine(&Places::of_user()?);
         output::print(&checkups.iter().map(Checkup::to_string).collect::<String>())?;
-        Ok((settings.is_err() || !store_works || checkups.iter().any(Checkup::is_broken)).into())
+        Ok((settings.is_err() || !store_works || !accounts_work || checkups.iter().any(Checkup::is_broken))
+            .into())
     }
 }
 

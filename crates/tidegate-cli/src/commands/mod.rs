@@ -1,5 +1,6 @@
 //! One module for each subcommand: its arguments, and an `execute` that gives the exit code.
 
+pub mod accounts;
 pub mod agent;
 pub mod cap;
 pub mod gateway;

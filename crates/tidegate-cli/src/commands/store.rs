@@ -60,7 +60,7 @@ impl Saved {
 
 #[derive(clap::Args)]
 pub struct Purge {
-    /// The outputs to delete; without any, all but those of running commands, and the logs and transcripts of runs
+    /// The outputs to delete; without any, all but those of running commands, and the logs, transcripts and local accounts of runs
     #[arg(value_name = "ID")]
     ids: Vec<String>,
 }
@@ -76,6 +76,7 @@ impl Purge {
             let mut logs = tidegate_agent::LogFile::stored(&Home::default());
             logs.extend(tidegate_agent::TranscriptFile::stored(&Home::default()));
             logs.iter().try_for_each(std::fs::remove_file).context("cannot purge the logs of runs")?;
+            super::accounts::purge().context("cannot purge the accounts")?;
         }
         let (count, bytes) = purged.context("cannot purge the store")?;
         output::print(&format!("deleted {}, {bytes}\n", Grouped(count as u64).of("saved output")))?;

@@ -30,6 +30,8 @@ pub enum Job {
     Model(fn(&Request) -> Step),
     /// Something slow, on a terminal.
     Watched,
+    /// A worker of the run `shared` is killed, and the run is then reported on.
+    Killed,
 }
 
 pub struct Bench {
@@ -129,7 +131,7 @@ impl Bench {
             ("list", Job::Flood) => self.output(&["many"]),
             ("recall", Job::Flood | Job::Recall) => self.output(&[id]),
             ("recall", Job::Shell(word)) => self.output(&[word]),
-            ("saved" | "purge", _) => self.output(&[]),
+            ("saved" | "purge" | "report", _) => self.output(&[]),
             ("proxy", Job::Flood) => {
                 self.proxy(&json!({"content": [{"type": "text", "text": flood().join("\n")}]}), None)
             }
@@ -154,6 +156,11 @@ impl Bench {
                 self.output(&words.chain(calls[0].1.get("outline").map(|_| "--outline")).collect::<Vec<_>>())
             }
             (_, Job::Model(script)) => self.agent(*script),
+            (_, Job::Killed) => {
+                self.perform(&Job::Shell("kill -KILL $PPID"), id);
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                format!("{:?}", self.program(TIDEGATE).args(["report", "--run=shared"]).output().unwrap())
+            }
             (_, Job::Watched) => self.watched(),
             (subcommand, Job::Proxied(_)) => panic!("{subcommand} is no proxy"),
         }

@@ -124,6 +124,12 @@ pub fn of(limit: &str, subcommand: &str) -> Probe {
 
         "max_turn_tokens" => shows("1000", Job::Model(reader), CUT),
         "max_turn_calls" => shows("1", Job::Model(reader), "Not run"),
+        "accounts" if subcommand == "report" => shows("postgres://127.0.0.1:9", Job::Flood, "cannot be used"),
+        "accounts" => with(
+            "--run=shared --budget=1M",
+            shows("postgres://127.0.0.1:9?sslmode=x", Job::Flood, "sslmode must"),
+        ),
+        "lease_time" => with("--run=shared --budget=1M", shows("100ms", Job::Killed, "lost and charged")),
         "budget" => shows("40k", Job::Model(reader), CUT),
         "price" => shows("100,10,1000", Job::Model(cached), r#""cost_usd":0.029"#),
         "warn_at" => with("--budget=1M", shows("1%", Job::Model(reader), WARNED)),

@@ -2,6 +2,7 @@
 //!
 //! Some tests stop a server, so they run one at a time.
 
+mod accounts;
 mod bucket;
 mod relay;
 #[path = "../tools/session.rs"]

@@ -5,10 +5,10 @@ use super::plan::{LAST_TURNS, Limit, TURN_RESULTS};
 use super::{Ledger, LedgerError};
 use crate::{Limits, Tokens};
 
-/// What a parent keeps free for the report of each child: a paragraph or two.
-const CHILD_REPORT: Tokens = Tokens(300);
-
 impl Ledger {
+    /// What a parent keeps free for the report of each child: a paragraph or two.
+    pub const CHILD_REPORT: Tokens = Tokens(300);
+
     /// Opens the account of a child, one of `among` that are still to be started in this turn. Its budget is that of
     /// `limits`, or else an equal share of what the parent can spare, with one share for the parent. The parent's last
     /// turns and its report are never lent.
@@ -36,7 +36,7 @@ impl Ledger {
         else {
             return Ok(asked);
         };
-        let reports = Tokens(CHILD_REPORT.0 * (self.children + among));
+        let reports = Tokens(Self::CHILD_REPORT.0 * (self.children + among));
         // The turn that brings the reports will be the latest of those that a fold spares.
         let kept = self.outlook().folded(super::folding::SPARED_TURNS - 1).never_folding();
         // One turn is kept even when none is owed, to act on the children's reports.

@@ -113,6 +113,11 @@ impl Pool {
         self.seats.iter().filter(|(_, seat)| seat.presumed.is_none()).map(|(name, _)| name.as_str())
     }
 
+    /// Those whose leases ended within the last day and who have not come back, with what each was charged.
+    pub fn lapsed(&self) -> impl Iterator<Item = (&str, Spend)> {
+        self.seats.iter().filter_map(|(name, seat)| Some((name.as_str(), seat.presumed?)))
+    }
+
     /// Moves the clock to `now`, since 1970. Returns those whose leases have ended, with what each is charged.
     pub fn advance(&mut self, now: Duration) -> Vec<(String, Spend)> {
         self.now = self.now.max(millis(now));
@@ -215,16 +220,14 @@ impl Pool {
             .is_some()
     }
 
-    /// Charges what the ledger has spent since it last came, and frees what the agent held.
+    /// Charges what the ledger has spent since it last came, and frees what the agent held. A loan to a child that was never
+    /// joined is charged too.
     pub fn leave(&mut self, name: &str, ledger: &Ledger) {
+        if self.seats.contains_key(name) {
+            self.spent = self.spent + ledger.lent;
+        }
         self.catch_up(name, ledger);
         self.seats.remove(name);
-    }
-
-    /// Ends a lease now, as for an agent that cannot say what it has spent.
-    pub fn abandon(&mut self, name: &str) {
-        let now = self.now;
-        self.seats.get_mut(name).into_iter().for_each(|seat| seat.until = now);
     }
 
     /// Holds one request that belongs to no agent, such as for a title. Returns the bound on its reply, which is `reply`

@@ -1,11 +1,13 @@
 //! Every limit, defined once. Flags, variables, the settings file, `--help` and the docs' table come from here.
 
+mod accounts;
 mod scope;
 mod store;
 
 use std::time::Duration;
 
 use crate::{Bytes, Dollars, Price, Setting, Share, Tokenizer, Tokens};
+pub use accounts::{AccountsAddress, DatabaseUrl};
 pub use scope::Scope;
 pub use store::StoreAddress;
 
@@ -18,6 +20,7 @@ pub struct Limit {
     pub meaning: &'static str,
     /// The kinds of work that it governs.
     pub scope: Scope,
+    is_secret: bool,
     get: fn(&Limits) -> String,
     set: fn(&mut Limits, &str) -> Result<(), String>,
 }
@@ -86,6 +89,7 @@ macro_rules! limits {
                 name: stringify!($name),
                 meaning: $meaning.trim_ascii(),
                 scope: Scope::empty()$(.union(Scope::$scope))+,
+                is_secret: <$kind>::IS_SECRET,
                 get: |limits| {
                     $(if let Some(value) = limits.$other {
                         return value.write();
@@ -138,6 +142,8 @@ limits! {
     child_budget_usd: Option<Dollars>;
     /// The model's prices as IN,CACHED,OUT, in dollars for a million tokens.
     price in BUDGET: Option<Price> = None;
+    /// Where shared budgets are kept: embedded, or postgres://... for other machines too.
+    accounts in ACCOUNTS: AccountsAddress = AccountsAddress::Embedded;
     /// The share of the budget, or of the context window, at which the model is warned.
     warn_at in TURN | GATEWAY: Share = Share(0.75), at least Share(0.01);
     /// How much of a cached input token counts against the budget.
@@ -164,8 +170,8 @@ limits! {
     max_request_bytes in GATEWAY: Bytes = Bytes(64 * MIB), at least Bytes(KIB);
     /// How long the gateway waits for a client that neither sends nor reads.
     client_timeout in GATEWAY: Duration = Duration::from_secs(30), at least Duration::from_millis(10);
-    /// How long the reservation of a request outlives the gateway that made it.
-    lease_time in GATEWAY: Duration = Duration::from_secs(30), at least Duration::from_millis(100);
+    /// How long a reservation in shared accounts outlives the gateway or worker that made it.
+    lease_time in GATEWAY | WORKER: Duration = Duration::from_secs(30), at least Duration::from_millis(100);
     /// How long the gateway lets requests in flight go on after SIGTERM.
     shutdown_grace in GATEWAY: Duration = Duration::from_secs(5 * 60);
     /// How long a command may run before its processes get SIGTERM; 0 is no limit.
@@ -233,7 +239,7 @@ impl Limits {
         let limit = Self::find(name)?;
         let senseless = |expected| LimitError::Senseless {
             name: limit.name,
-            value: without_credentials(value),
+            value: if limit.is_secret { "...".to_owned() } else { without_credentials(value) },
             expected,
         };
         (limit.set)(self, value).map_err(senseless)

@@ -48,6 +48,8 @@ bitflags::bitflags! {
         const WORKER = 1 << 19;
         /// Relaying an agent's requests to its model.
         const GATEWAY = 1 << 24;
+        /// Using the accounts of shared runs.
+        const ACCOUNTS = 1 << 26;
         /// Trying or emptying the store.
         const STORE = 1 << 28;
     }
@@ -74,16 +76,24 @@ impl Scope {
             "run" => Self::COMMAND | Self::DISPLAY,
             "recall" => Self::RESULT | Self::RECALL,
             "saved" => Self::RECALL,
-            "purge" | "doctor" => Self::STORE,
+            "purge" => Self::STORE,
+            "doctor" => Self::STORE | Self::ACCOUNTS,
+            "report" => Self::ACCOUNTS,
             "read" => Self::RESULT | Self::READ,
             "list" => Self::CAP | Self::WALK,
             "search" => Self::CAP | Self::WALK | Self::SEARCH,
             "mcp" => Self::of_tools() | Self::MESSAGES,
             "proxy" => Self::CAP | Self::RECALL | Self::MODEL | Self::PROCESS | Self::MESSAGES | Self::MEDIA,
             "agent" => {
-                Self::of_tools() | Self::TURN | Self::BUDGET | Self::WORKER | Self::DISPLAY | Self::MESSAGES
+                Self::of_tools()
+                    | Self::TURN
+                    | Self::BUDGET
+                    | Self::WORKER
+                    | Self::DISPLAY
+                    | Self::MESSAGES
+                    | Self::ACCOUNTS
             }
-            "gateway" => Self::CAP | Self::BUDGET | Self::GATEWAY,
+            "gateway" => Self::CAP | Self::BUDGET | Self::GATEWAY | Self::ACCOUNTS,
             "limits" => Self::all(),
             _ => Self::empty(),
         }
@@ -93,16 +103,15 @@ impl Scope {
     pub fn of_table(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             name @ ("read" | "search" | "list" | "recall") => Self::of_subcommand(name) | Self::MODEL,
-            name @ ("cap" | "run" | "saved" | "purge" | "doctor" | "mcp" | "proxy" | "agent" | "gateway") => {
-                Self::of_subcommand(name)
-            }
+            name @ ("cap" | "run" | "saved" | "purge" | "doctor" | "report" | "mcp" | "proxy" | "agent"
+            | "gateway") => Self::of_subcommand(name),
             "exec" => Self::COMMAND | Self::MODEL | Self::EXEC,
             "wait" => Self::CAP | Self::STREAMS | Self::MODEL | Self::WAIT,
             "edit" => Self::RESULT | Self::MODEL | Self::EDIT,
             "write" => Self::RESULT | Self::MODEL,
             "spawn" => Self::CAP,
             "shell" => Self::CAP | Self::STREAMS | Self::PIPES | Self::TURN,
-            "init" | "report" | "limits" | "completions" | "man" => Self::empty(),
+            "init" | "limits" | "completions" | "man" => Self::empty(),
             _ => return None,
         })
     }

@@ -12,6 +12,7 @@ True
 
 from ._decorator import bounded
 from ._errors import (
+    AccountsError,
     BudgetError,
     CommandNotFoundError,
     RecallError,
@@ -30,6 +31,7 @@ from ._tools import Definition, Toolbox, recall_tool
 __version__ = VERSION
 
 __all__ = [
+    "AccountsError",
     "Answer",
     "Bounded",
     "BudgetError",

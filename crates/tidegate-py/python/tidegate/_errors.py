@@ -29,5 +29,9 @@ class BudgetError(TidegateError):
     """A budget or a context window is too small to start an agent, or cannot pay for a further request."""
 
 
+class AccountsError(TidegateError, OSError):
+    """The accounts of a shared run cannot be reached, or refuse us."""
+
+
 class ToolError(TidegateError):
     """Stands in for a `bounded` function's exception whose message is over the cap and cannot be changed."""

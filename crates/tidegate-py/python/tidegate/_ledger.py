@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _native
+from ._errors import SettingsError
 from ._gate import Gate, Limit, default_gate
 from ._native import Bounded, Pending, Turn
 from ._values import media_tokens
@@ -25,17 +26,22 @@ class Ledger:
 
     Args:
         opening: All that the first request sends: system prompt, tool definitions and task.
+        run: The name of a budget to share with ledgers and workers in other processes, or with `accounts`
+            on other machines. Such a ledger cannot be saved. `close` it, or use it in a `with`.
         gate: The gate whose limits and store are used.
         **limits: Limits such as `budget` and `context_window`. There is no default budget. With a
             `price`, such as `(3, 0.30, 15)`, it may be in dollars: `budget="$2"`.
 
     Raises:
         BudgetError: The budget or the window would not last for a few turns and a report.
+        AccountsError: The accounts of the `run` cannot be used.
     """
 
-    def __init__(self, opening: str, *, gate: Gate | None = None, **limits: Limit) -> None:
-        self._gate = (gate or default_gate())._for(limits, "Ledger")
-        self._native = _native.Ledger(self._gate._native, _new_id(), opening, None, [])
+    def __init__(
+        self, opening: str, *, run: str | None = None, gate: Gate | None = None, **limits: Limit
+    ) -> None:
+        self._gate = _gate_for(gate, limits, run)
+        self._native = _native.Ledger(self._gate._native, _new_id(), opening, None, [], run)
 
     @classmethod
     def resumed(
@@ -44,6 +50,7 @@ class Ledger:
         past: Iterable[tuple[str, Sequence[str]]],
         *,
         stub: str | None = None,
+        run: str | None = None,
         gate: Gate | None = None,
         **limits: Limit,
     ) -> Ledger:
@@ -51,9 +58,9 @@ class Ledger:
 
         Each of `past` is a reply and the results that followed it. `stub` is as for `will_fold`.
         """
-        gate = (gate or default_gate())._for(limits, "Ledger")
+        gate = _gate_for(gate, limits, run)
         sizes = [(gate.count(reply), list(map(gate.count, results))) for reply, results in past]
-        return cls._of(gate, _native.Ledger(gate._native, _new_id(), opening, stub, sizes))
+        return cls._of(gate, _native.Ledger(gate._native, _new_id(), opening, stub, sizes, run))
 
     @classmethod
     def _of(cls, gate: Gate, native: _native.Ledger) -> Ledger:
@@ -66,11 +73,26 @@ class Ledger:
         return cls._of(gate, _native.Ledger.restore(gate._native, account))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._restored, (self._gate, self._native.save())
+        return type(self)._restored, (_gate_of(self._gate_state()), self._native.save())
+
+    def _gate_state(self) -> dict[str, Any]:
+        """Without `accounts`, which may hold a password and is of no use to a saved ledger."""
+        state = self._gate.__getstate__()
+        return {**state, "limits": [choice for choice in state["limits"] if choice[1] != "accounts"]}
+
+    def close(self) -> None:
+        """Gives back what it holds of a shared run. An open turn or child is charged in full."""
+        self._native.close()
+
+    def __enter__(self) -> Ledger:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def to_json(self) -> str:
         """The account, its open turn and its gate's limits. A function that counts tokens is left out."""
-        gate = {**self._gate.__getstate__(), "tokenizer": None}
+        gate = {**self._gate_state(), "tokenizer": None}
         return json.dumps({"version": VERSION, "gate": gate, "account": json.loads(self._native.save())})
 
     @classmethod
@@ -80,10 +102,7 @@ class Ledger:
             state = json.loads(saved)
             if state["version"] != VERSION:
                 raise ValueError(f"the ledger has version {state['version']}, which needs a newer tidegate")
-            if gate is None:
-                gate = object.__new__(Gate)
-                gate.__setstate__(state["gate"])
-            return cls._restored(gate, json.dumps(state["account"]))
+            return cls._restored(gate or _gate_of(state["gate"]), json.dumps(state["account"]))
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise ValueError(f"this is no saved ledger: {error!r}") from error
 
@@ -214,6 +233,16 @@ class Ledger:
         return self._native.figures()["turn"]
 
     @property
+    def run(self) -> str | None:
+        """The name of its shared run. There `budget` is the run's, and `left` is this agent's share."""
+        return self._native.figures()["run"]
+
+    @property
+    def outage(self) -> str | None:
+        """Why the accounts of its run cannot be used, while it goes on within what it holds."""
+        return self._native.figures()["outage"]
+
+    @property
     def budget(self) -> int | None:
         """The budget, if there is one in tokens."""
         return self._native.figures()["budget"]
@@ -262,6 +291,18 @@ class Ledger:
     def exhausted(self) -> bool:
         """Whether the budget affords no further working turn."""
         return self._native.figures()["exhausted"]
+
+
+def _gate_for(gate: Gate | None, limits: dict[str, Limit], run: str | None) -> Gate:
+    if run is None and limits.get("accounts") is not None:
+        raise SettingsError("accounts has no effect without a run")
+    return (gate or default_gate())._for(limits, "Ledger")
+
+
+def _gate_of(state: dict[str, Any]) -> Gate:
+    gate = object.__new__(Gate)
+    gate.__setstate__(state)
+    return gate
 
 
 def _new_id() -> str:

@@ -140,12 +140,21 @@ class _Figures(TypedDict):
     crowded: bool
     exhausted: bool
     turn: Turn | None
+    run: str | None
+    outage: str | None
 
 @final
 class Ledger:
     def __new__(
-        cls, gate: Gate, id: str, opening: str, stub: str | None, past: Sequence[tuple[int, Sequence[int]]]
+        cls,
+        gate: Gate,
+        id: str,
+        opening: str,
+        stub: str | None,
+        past: Sequence[tuple[int, Sequence[int]]],
+        run: str | None,
     ) -> Self: ...
+    def close(self) -> None: ...
     def save(self) -> str: ...
     @staticmethod
     def restore(gate: Gate, json: str) -> Ledger: ...

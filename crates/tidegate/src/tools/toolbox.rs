@@ -94,6 +94,7 @@ impl Toolbox {
     pub fn new(gate: Gate, roots: Roots) -> Self {
         let gate = gate.store().key_variables().iter().fold(gate, hiding_value_of);
         let gate = KEY_VARIABLES.iter().fold(gate, hiding_value_of);
+        let gate = gate.limits().accounts.secrets().fold(gate.clone(), |gate, secret| gate.hide_key(secret));
         Self {
             gate: gate.recall_by(RecallBy::Tool("recall".to_owned())),
             roots,

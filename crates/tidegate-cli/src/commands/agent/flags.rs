@@ -19,6 +19,9 @@ pub struct Agent {
     /// The run is completed only if this shell command passes; its failure goes back to the model
     #[arg(long, value_name = "COMMAND")]
     pub check: Option<String>,
+    /// Draw on one budget with all workers that give this name, on any machine that has the same accounts
+    #[arg(long, value_name = "NAME")]
+    pub run: Option<String>,
     /// Go on with a run, by its id, transcript or log; by default the last one in this folder
     #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = LAST_RUN)]
     pub resume: Option<String>,

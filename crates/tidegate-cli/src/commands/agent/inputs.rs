@@ -42,10 +42,11 @@ fn json_or_file(argument: &str) -> anyhow::Result<String> {
 
 impl ModelFlags {
     /// The variables that hold a key of this run's, or of any provider.
-    pub fn secret_variables(&self, variables: &Variables) -> Vec<OsString> {
+    pub fn secret_variables(&self, variables: &Variables, mut secrets: Vec<String>) -> Vec<OsString> {
         let keys = Api::ALL.iter().filter_map(|api| api.key_in(|name| variables.get(name)));
         let named = self.header_env.iter().filter_map(|header| Some(header.split_once(':')?.1.trim().into()));
-        let usual = Api::secret_variables(&Vec::from_iter(keys.map(|key| key.text().to_owned())));
+        secrets.extend(keys.map(|key| key.text().to_owned()));
+        let usual = Api::secret_variables(&secrets);
         usual.into_iter().chain(named).collect()
     }
 

@@ -24,22 +24,42 @@ use rustix::net::{
 /// commands starts ignores it.
 const HANDED_OVER: &str = "TIDEGATE_KEY_ON_STDIN";
 
+/// A flag whose value is secret. The restarted program has it as a hidden variable instead.
+pub struct SecretFlag<'a> {
+    pub flag: &'a str,
+    pub value: &'a str,
+    pub variable: &'a str,
+}
+
+impl SecretFlag<'_> {
+    fn remove_from(&self, words: &mut Vec<OsString>) {
+        let Self { flag, value, .. } = *self;
+        words.retain(|word| *word != *format!("{flag}={value}"));
+        if let Some(at) = words.windows(2).position(|pair| pair == [flag, value]) {
+            words.drain(at..at + 2);
+        }
+    }
+}
+
 /// The environment, with the variables that were taken out of it.
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     /// Takes the variables that `secret` names out of reach. Call it before anything is read from stdin.
-    pub fn hiding(secret: impl FnOnce(&Self) -> Vec<OsString>) -> anyhow::Result<Self> {
+    pub fn hiding(
+        flag: Option<SecretFlag>,
+        secret: impl FnOnce(&Self) -> Vec<OsString>,
+    ) -> anyhow::Result<Self> {
         if env::var(HANDED_OVER).is_ok_and(|id| id == std::process::id().to_string()) {
             return receive().map(Self).context("cannot take over the keys after the restart");
         }
         let open = Self(BTreeMap::new());
         let mut secrets = secret(&open);
         secrets.retain(|name| env::var_os(name).is_some());
-        if secrets.is_empty() {
+        if secrets.is_empty() && flag.is_none() {
             return Ok(open);
         }
-        restart_without(&secrets).context("cannot restart without the keys in the environment")
+        restart_without(&secrets, flag).context("cannot restart without the keys in the environment")
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
@@ -58,8 +78,9 @@ impl Variables {
 }
 
 /// Returns only if it fails.
-fn restart_without(secrets: &[OsString]) -> io::Result<Variables> {
+fn restart_without(secrets: &[OsString], flag: Option<SecretFlag>) -> io::Result<Variables> {
     let values = secrets.iter().filter_map(|name| Some((name.to_str()?, env::var(name).ok()?)));
+    let values = values.chain(flag.iter().map(|flag| (flag.variable, flag.value.to_owned())));
     let (mut ours, theirs) = UnixStream::pair()?;
     // Nobody reads until we are gone, so a wait would be for ever.
     ours.set_nonblocking(true)?;
@@ -72,7 +93,9 @@ fn restart_without(secrets: &[OsString]) -> io::Result<Variables> {
     drop(ours);
 
     let mut again = Command::new(env::current_exe()?);
-    again.args(env::args_os().skip(1)).env(HANDED_OVER, std::process::id().to_string());
+    let mut words = env::args_os().skip(1).collect();
+    flag.inspect(|flag| flag.remove_from(&mut words));
+    again.args(words).env(HANDED_OVER, std::process::id().to_string());
     secrets.iter().for_each(|name| _ = again.env_remove(name));
     Err(again.stdin(std::os::fd::OwnedFd::from(theirs)).exec())
 }

@@ -1,5 +1,6 @@
 //! `tidegate agent`
 
+mod accounts;
 mod flags;
 mod inputs;
 mod key;
@@ -40,12 +41,9 @@ struct Printed<'a> {
 
 impl Agent {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let store_keys = context.gate()?.store().key_variables();
-        let variables = Variables::hiding(|variables| {
-            self.model.secret_variables(variables).into_iter().chain(store_keys).collect()
-        })?;
+        let variables = self.hide_secrets(context)?;
         ensure!(self.check.as_ref().is_none_or(|check| !check.trim().is_empty()), "the check is empty");
-        let (roots, settings) = (self.tools.roots()?, self.settings(context)?);
+        let (roots, settings) = (self.tools.roots()?, self.settings(context, &variables)?);
         let saved = self.saved_run(&roots)?;
         let task = self.words.task(saved.is_none())?;
 
@@ -61,7 +59,9 @@ impl Agent {
         }
         let servers = self.tools.servers(&variables)?;
         let store = tidegate::Store::default().with_variables(variables.taken());
-        let gate = Gate::new(settings.limits(limits, None)).with_store(store);
+        let limits = accounts::with_password(settings.limits(limits, None), &variables);
+        let shared = self.shared_run(&limits)?;
+        let gate = Gate::new(limits).with_store(store);
         let secrets = servers.secrets();
         let gate = secrets
             .iter()
@@ -89,13 +89,15 @@ impl Agent {
             Some(saved) => agent.resume(saved, task.as_deref())?,
             None => agent.start(&task.unwrap_or_default())?,
         };
+        let run = shared.iter().try_fold(run, Run::share)?;
         self.keep_log(&watcher, gate.limits())?;
         let run = self.keep_transcript(run, gate.limits())?;
         self.see_through(run, &watcher, gate.limits())
     }
 
-    fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
+    fn settings(&self, context: &Context, variables: &Variables) -> anyhow::Result<Settings> {
         let mut settings = context.settings()?;
+        accounts::restore(&mut settings, variables)?;
         if let Some(dollars) = &self.max_budget_usd {
             ensure!(
                 settings.origin("budget", None) != Some("--budget"),

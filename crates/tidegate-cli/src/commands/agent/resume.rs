@@ -23,12 +23,15 @@ impl Agent {
             })?,
         };
         let saved = SavedRun::open(&path)?;
-        let RunStart { other_server, root, check, .. } = saved.start();
+        let RunStart { other_server, root, check, shared_run, .. } = saved.start();
         ensure!(!other_server || self.model.base_url.is_some(), "that run had a --base-url; give one again");
         ensure!(
             !self.tools.root.is_empty() || base.to_string_lossy() == *root,
             "that run worked in {root}; give a --root"
         );
+        if let Some(name) = shared_run.as_ref().filter(|_| self.run.is_none()) {
+            anyhow::bail!("that run drew on the shared budget `{name}`; give a --run again");
+        }
         if let Some(check) = check.as_ref().filter(|_| self.check.is_none()) {
             anyhow::bail!(
                 "that run had the check `{check}`; give --check again, or --check true to do without"
@@ -38,9 +41,11 @@ impl Agent {
     }
 }
 
-/// A resumed run gets as much again as it had, unless the user has set a budget, if only to `none`.
+/// A resumed run gets as much again as it had, unless the user has set a budget, if only to `none`. A shared
+/// run has its budget in the accounts.
 pub fn inherited(limits: Limits, start: &RunStart, settings: &Settings, is_same_model: bool) -> Limits {
-    let budget = start.budget.filter(|_| settings.origin("budget", None).is_none());
+    let budget =
+        start.budget.filter(|_| start.shared_run.is_none() && settings.origin("budget", None).is_none());
     let price = start.price.filter(|_| is_same_model);
     Limits {
         budget: budget.and_then(Amount::tokens),

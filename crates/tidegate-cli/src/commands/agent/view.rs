@@ -57,6 +57,10 @@ pub fn progress(summary: &Summary, record: &Record) -> Option<String> {
             format!("turn {}, {}{named}", worker.requests, worker.spend())
         }
         Event::Retry { cause, .. } => format!("trying again after {cause}"),
+        Event::Accounts { problem: Some(problem) } => {
+            format!("going on within what it holds, since {problem}")
+        }
+        Event::Accounts { problem: None } => "the accounts are back".to_owned(),
         Event::Check { passed: true, .. } => "the check passed".to_owned(),
         Event::Check { exit_code, .. } => format!("the check failed with exit code {exit_code}"),
         _ => return None,
