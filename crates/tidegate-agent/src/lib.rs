@@ -40,7 +40,7 @@ mod worker;
 
 pub use agent::Agent;
 pub use instructions::{ProjectDoc, ProjectDocError};
-pub use log::{Cut, Event, LogError, LogFile, Record, Summary, Table, WorkerSummary};
+pub use log::{Cut, Event, LogError, LogFile, Page, Record, Summary, Table, WorkerSummary};
 pub use outcome::{Outcome, Status};
 pub use run::{ResumeError, Run};
 #[cfg(feature = "scripted")]

@@ -30,6 +30,7 @@ mod hosts;
 mod http;
 mod metrics;
 mod refusal;
+pub mod summary;
 mod upstream;
 
 pub use events::{Change, Ending, Event, Exchange, RUN_PREFIX, Record, Shares};

@@ -10,6 +10,7 @@ use tidegate::{Bytes, Dollars, Tokens};
 
 pub(crate) use file::first_event;
 pub use file::{LogError, LogFile};
+pub use page::Page;
 pub use summary::{Summary, Table, WorkerSummary};
 
 use crate::Status;

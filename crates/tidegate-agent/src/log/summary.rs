@@ -85,7 +85,11 @@ pub struct Table {
 
 impl Table {
     /// A `#` before a column's name marks it as one of numbers.
-    fn new(title: &'static str, columns: &[&'static str], rows: impl Iterator<Item = Vec<String>>) -> Self {
+    pub fn new(
+        title: &'static str,
+        columns: &[&'static str],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> Self {
         Self {
             title,
             columns: columns

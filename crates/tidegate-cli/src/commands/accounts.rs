@@ -1,7 +1,7 @@
 //! What `doctor`, `report` and `purge` do with the accounts.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tidegate::{AccountsAddress, Home, Limits, Setting};
 use tidegate_accounts::{Accounts, AccountsError, Embedded, Run};
@@ -12,7 +12,7 @@ use crate::output;
 /// The run that `doctor` writes to.
 const PROBE: &str = "doctor/probe";
 /// How many runs are looked through for the newest of a kind.
-const RECENT: usize = 1000;
+pub const RECENT: usize = 1000;
 
 /// The accounts in force, unless they are embedded and have never been used.
 pub fn existing(limits: &Limits) -> Result<Option<Arc<dyn Accounts>>, AccountsError> {
@@ -26,11 +26,11 @@ pub fn summary(limits: &Limits, name: &str) -> Result<Option<Summary>, AccountsE
     existing(limits)?.map_or(Ok(None), |accounts| Summary::of_shared_run(&*accounts, name))
 }
 
-/// The name of the shared run that changed last.
-pub fn newest_run(limits: &Limits) -> Result<Option<String>, AccountsError> {
+/// The shared run that changed last, and when that was since 1970.
+pub fn newest_run(limits: &Limits) -> Result<Option<(String, Duration)>, AccountsError> {
     let runs = tidegate_accounts::open(limits)?.runs(RECENT)?;
     let is_ours = |name: &String| [PROBE, "gateway/", "opening/"].iter().any(|start| name.starts_with(start));
-    Ok(runs.into_iter().map(|(name, _)| name).find(|name| !is_ours(name)))
+    Ok(runs.into_iter().find(|(name, _)| !is_ours(name)))
 }
 
 /// Tries the accounts for `doctor`, and says whether they work.

@@ -1,20 +1,25 @@
 //! `tidegate report`
 
+mod gateway;
+
 use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context as _;
 use tidegate::{AccountsAddress, Home, Limits};
 use tidegate_agent::{LogFile, Summary, Table};
+use tidegate_gateway::RUN_PREFIX;
 
 use crate::context::Context;
 use crate::output;
+use gateway::GatewayRun;
 
 #[derive(clap::Args)]
 pub struct Report {
     /// Print one self-contained page, with the spend curve and every cut
     #[arg(long)]
     html: bool,
-    /// A shared run, which is read from the accounts and so from any machine
+    /// A shared run or a gateway's, which is read from the accounts and so from any machine
     #[arg(long, value_name = "NAME", conflicts_with = "log")]
     run: Option<String>,
     /// The event log of a run of `tidegate agent`, or a shared run's name; by default the newest run
@@ -26,15 +31,35 @@ impl Report {
         let limits = context.settings()?.limits(Limits::default(), None);
         let is_general = self.log.is_none() && self.run.is_none();
         let conversations = is_general.then(super::hosts::conversations).flatten();
-        let run = self.chosen(&limits)?;
+        let (run, changed) = self.chosen(&limits)?.unzip();
+        let gateways = match self.run.as_deref().map(str::trim) {
+            Some(name) if run.is_none() => {
+                let found = GatewayRun::named(&limits, name)?;
+                vec![found.with_context(|| format!("the accounts have no run named `{name}`"))?]
+            }
+            _ if is_general => GatewayRun::recent(&limits).unwrap_or_else(|error| {
+                output::complain(&format!("the gateway's runs are left out: {error}"));
+                Vec::new()
+            }),
+            _ => Vec::new(),
+        };
         if self.html {
-            output::print(&run.context("no run of `tidegate agent` has been logged")?.html())?;
+            let newer = gateways.first().filter(|gateway| Some(gateway.changed) >= changed);
+            let page = newer.map(GatewayRun::html).or_else(|| Some(run?.html()));
+            output::print(
+                &page.context("no run of `tidegate agent` or `tidegate gateway` has been logged")?,
+            )?;
             return Ok(0);
         }
         let mut sections = Vec::new();
         if let Some(run) = run {
             sections.push(run.headline() + "\n");
             sections.extend(run.tables().iter().map(aligned));
+        }
+        if let Some((latest, earlier)) = gateways.split_first() {
+            sections.push(latest.headline() + "\n");
+            sections.extend(latest.tables().iter().map(aligned));
+            sections.extend((!earlier.is_empty()).then(|| aligned(&gateway::overview(earlier))));
         }
         sections.extend(conversations.as_ref().map(aligned));
         output::print(&if sections.is_empty() {
@@ -45,24 +70,26 @@ impl Report {
         Ok(0)
     }
 
-    /// Where the accounts are in a database, the newest run is the newest there.
-    fn chosen(&self, limits: &Limits) -> anyhow::Result<Option<Summary>> {
-        let shared = |name: &str| super::accounts::summary(limits, name.trim());
-        if let Some(name) = &self.run {
-            return shared(name)?
-                .with_context(|| format!("the accounts have no run named `{name}`"))
-                .map(Some);
-        }
-        let name = match &self.log {
-            Some(log) => log.to_str().filter(|_| !log.exists()).map(str::to_owned),
-            None if matches!(limits.accounts, AccountsAddress::Embedded) => None,
-            None => super::accounts::newest_run(limits)?,
+    /// The run of workers, and when it last changed if it was not named. Where the accounts are in a database, the newest
+    /// run is the newest there.
+    fn chosen(&self, limits: &Limits) -> anyhow::Result<Option<(Summary, Duration)>> {
+        let named = |name: &str| Some((name.trim().to_owned(), Duration::ZERO));
+        let name = match (&self.run, &self.log) {
+            (Some(name), _) if name.trim().starts_with(RUN_PREFIX) => None,
+            (Some(name), _) => named(name),
+            (None, Some(log)) => log.to_str().filter(|_| !log.exists()).and_then(named),
+            (None, None) if matches!(limits.accounts, AccountsAddress::Embedded) => None,
+            (None, None) => super::accounts::newest_run(limits)?,
         };
-        if let Some(run) = name.map(|name| shared(&name)).transpose()?.flatten() {
-            return Ok(Some(run));
+        if let Some((name, changed)) = name
+            && let Some(run) = super::accounts::summary(limits, &name)?
+        {
+            return Ok(Some((run, changed)));
         }
-        let log = self.log.clone().or_else(|| LogFile::stored(&Home::default()).pop());
-        Ok(log.map(|log| Summary::read(&log)).transpose()?)
+        let newest = || LogFile::stored(&Home::default()).pop().filter(|_| self.run.is_none());
+        let Some(log) = self.log.clone().or_else(newest) else { return Ok(None) };
+        let changed = log.metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
+        Ok(Some((Summary::read(&log)?, changed.duration_since(UNIX_EPOCH).unwrap_or_default())))
     }
 }
 

@@ -5,6 +5,7 @@ mod budgets;
 mod histories;
 mod mishaps;
 mod passing;
+mod reports;
 mod rig;
 mod trees;
 mod wrapping;

@@ -29,6 +29,12 @@ pub struct Allowance {
 impl Allowance {
     /// What a result may take however little is left: a notice and a few lines.
     pub const LEAST: Tokens = Tokens(300);
+
+    /// What results that are never cut, such as a host's file reads, leave of a `turn` to the others: at least a sixth.
+    /// Else four reads would have a short test run cut to a few lines, which saves next to nothing.
+    pub fn left_beside(exempt: Tokens, turn: Tokens) -> Tokens {
+        (turn - exempt).max(Tokens(turn.0 / 6))
+    }
 }
 
 /// What is known of an agent's turn when one of its results arrives.

@@ -30,6 +30,9 @@ pub(super) struct Agents {
     pub billed: Option<Billed>,
     /// A phrase from each of the latest long replies to no agent. One that comes back in an opening was a summary.
     pub summaries: Vec<String>,
+    /// How many reports have been kept for their parents.
+    #[serde(default)]
+    pub handbacks: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 
 mod agents;
 mod books;
+mod handback;
 mod memory;
 mod naming;
 mod reserve;
@@ -27,6 +28,7 @@ use crate::cache::Cache;
 use crate::refusal::Refusal;
 use crate::{Event, Exchange, Gateway, hosts};
 use books::Books;
+use handback::Handback;
 use memory::{Memo, Memory};
 pub(crate) use naming::RUN_HEADER;
 use naming::{Credentials, Names};
@@ -134,7 +136,8 @@ impl Admission<'_> {
 
         let (memory, permit) = loop {
             let mut memory = Memory::recall(self.books, request, &survey, &names)?;
-            let offers = Offer::all(gateway, request, &survey, &memory, host, self.credentials);
+            let offers =
+                Offer::all(self.books, &names.run, request, &survey, &memory, host, self.credentials)?;
             let counted = survey.shares(request, &memory).total();
             let task = survey::task(request, self.credentials);
             let ask =
@@ -174,6 +177,7 @@ impl Admission<'_> {
         let mut ticket = Ticket::new(self.books, names.run.clone(), &permit, exchange);
         let asked_for_report = request.pieces.iter().rposition(|piece| piece.part != Part::Instructions);
         ticket.prompt = permit.report.zip(asked_for_report.map(|at| memory::anchor(&names, &survey, at)));
+        ticket.handback = permit.report.and_then(|_| Handback::of(request));
         ticket.link = request.is_kept.then(|| names.link(self.credentials));
         ticket.credentials = self.credentials.clone();
         let (body, hides_usage) = self.rewrite(request, &memory, &permit);

@@ -61,11 +61,15 @@ impl Credentials {
         self.secrets.iter().any(|secret| tidegate::is_key(secret) && text.contains(secret))
     }
 
+    /// `text` without them.
+    pub(super) fn struck(&self, text: &str) -> String {
+        let keys = self.secrets.iter().filter(|secret| tidegate::is_key(secret));
+        keys.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
+    }
+
     /// The start of `text` on one line, fit to be stored.
     pub(super) fn excerpt(&self, text: &str) -> String {
-        let start = text[..text.floor_char_boundary(EXCERPT_SOURCE)].to_owned();
-        let keys = self.secrets.iter().filter(|secret| tidegate::is_key(secret));
-        let struck = keys.fold(start, |text, secret| text.replace(secret, "[key]"));
+        let struck = self.struck(&text[..text.floor_char_boundary(EXCERPT_SOURCE)]);
         struck.trim_start().chars().map(|c| if c.is_control() { ' ' } else { c }).take(EXCERPT).collect()
     }
 

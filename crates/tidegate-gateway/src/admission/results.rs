@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use tidegate::{
     Admit, Allowance, Bytes, Gate, Ledger, Limits, NOTICE_START, Pending, Room, Tokenizer, Tokens, Warning,
 };
+use tidegate_accounts::AccountsError;
 use tidegate_core::fair_shares;
 use tidegate_protocols::request::{Request, ToolResult};
 
+use super::books::Books;
+use super::handback::Handback;
 use super::memory::{Memo, Memory};
 use super::naming::Credentials;
 use super::survey::Survey;
+use crate::Event;
 use crate::hosts::{self, Host};
-use crate::{Event, Gateway};
 
 /// A result no larger than the shortest notice gains nothing by a cut.
 const SHORTEST_CUT: Tokens = Tokens(42);
@@ -40,6 +43,8 @@ pub(super) struct Offer<'a> {
     pub at: usize,
     pub key: u64,
     text: Cow<'a, str>,
+    /// We have added to what the client sent.
+    is_amended: bool,
     gate: Gate,
     /// Its size, unless it is over its cap.
     size: Option<Tokens>,
@@ -65,15 +70,19 @@ pub(super) struct Made {
 impl<'a> Offer<'a> {
     /// For each new result of `request`.
     pub fn all(
-        gateway: &Gateway,
+        books: Books,
+        run: &str,
         request: &Request<'a>,
         survey: &Survey,
         memory: &Memory,
         host: Option<&Host>,
         credentials: &Credentials,
-    ) -> Vec<Self> {
+    ) -> Result<Vec<Self>, AccountsError> {
+        let gateway = books.gateway;
         let offer = |(at, result): (usize, &ToolResult<'a>)| {
             let (text, tool) = (result.text(), &*result.tool);
+            let amended = Handback::complete(books, run, result, &text)?;
+            let (is_amended, text) = (amended.is_some(), amended.map_or(text, Cow::Owned));
             let table = if hosts::is_shell(tool) { "shell" } else { tool };
             let mut limits = gateway.settings.limits(gateway.limits().clone(), Some(table));
             let is_file = host.is_some_and(|host| host.is_own_read(tool));
@@ -103,11 +112,12 @@ impl<'a> Offer<'a> {
                 tool: credentials.excerpt(tool),
                 call: credentials.excerpt_of_json(result.arguments),
                 text,
+                is_amended,
             };
             offer.captured = size.is_none().then(|| offer.capture());
             // It renders a trial, which must not be done under the run's lock.
             offer.wanted();
-            offer
+            Ok(offer)
         };
         request.results.iter().enumerate().filter(|(at, _)| memory.is_new(*at)).map(offer).collect()
     }
@@ -147,7 +157,9 @@ impl<'a> Offer<'a> {
                 || notes.is_empty()
                 || self.text.len() + notes.len() < limits.max_output_bytes.as_usize());
         let fits = is_within_cap && (tokens <= grant.allowance || size <= SHORTEST_CUT);
-        fits.then(|| self.made(Arc::new(Memo { cut: None, notes, tokens }), grant, None))
+        let whole =
+            self.is_amended.then(|| [&*self.text].into_iter().chain(lines).collect::<Vec<_>>().join("\n"));
+        fits.then(|| self.made(Arc::new(Memo { cut: whole, notes, tokens }), grant, None))
     }
 
     /// Cuts it to `grant`, and saves all of it.
@@ -182,7 +194,7 @@ impl<'a> Offer<'a> {
             call: self.call.clone(),
             produced: Bytes(self.text.len() as u64),
             tokens: memo.tokens,
-            cut: memo.cut.is_some(),
+            cut: memo.cut.is_some() && (!self.is_amended || id.is_some()),
             id,
             warning: grant.warning.clone(),
         };
@@ -211,7 +223,7 @@ impl Bid {
         let paged: Tokens = offers.iter().filter(|offer| offer.is_paged).map(Offer::wanted).sum();
         let others: Vec<_> =
             offers.iter().filter(|offer| !offer.is_paged).map(|offer| offer.wanted().0).collect();
-        let room = (turn - paged).max(Tokens(Allowance::LEAST.0 * others.len() as u64));
+        let room = Allowance::left_beside(paged, turn).max(Tokens(Allowance::LEAST.0 * others.len() as u64));
         let mut shares = fair_shares(&others, room.0).into_iter();
         let bid = |offer: &Offer| {
             let share = if offer.is_paged || paged == Tokens(0) { None } else { shares.next().map(Tokens) };

@@ -6,6 +6,7 @@ use tidegate_protocols::Tallied;
 
 use super::agents::{Agent, Billed, seat};
 use super::books::{Books, Page};
+use super::handback::Handback;
 use super::memory::key_of_prompt;
 use super::naming::{Credentials, Link};
 use super::reserve::Permit;
@@ -41,6 +42,8 @@ pub(crate) struct Ticket {
     exchange: Exchange,
     /// The message that asks for the report, and its place in the conversation.
     pub(super) prompt: Option<(&'static str, u128)>,
+    /// Set if the host will drop that report.
+    pub(super) handback: Option<Handback>,
     /// Set if a later request may go on from its reply.
     pub(super) link: Option<Link>,
     pub(super) credentials: Credentials,
@@ -49,7 +52,7 @@ pub(crate) struct Ticket {
 impl Ticket {
     pub(super) fn new(books: Books, run: String, permit: &Permit, exchange: Exchange) -> Self {
         let Permit { serial, input, carried, most, .. } = *permit;
-        let (prompt, link, credentials) = Default::default();
+        let (prompt, handback, link, credentials) = Default::default();
         let (agent, counted) = (permit.agent.clone(), exchange.shares.total() + carried);
         Self {
             are_books_kept: books.are_kept,
@@ -61,6 +64,7 @@ impl Ticket {
             most,
             exchange,
             prompt,
+            handback,
             link,
             credentials,
         }
@@ -197,6 +201,9 @@ impl Ticket {
         let text = tallied.reply.as_ref().map_or("", |reply| &reply.text);
         if let Some((prompt, anchor)) = self.prompt {
             page.run.remember(key_of_prompt(anchor, text), prompt);
+        }
+        if let Some(handback) = &self.handback {
+            handback.keep(page, &self.run, text, &self.credentials)?;
         }
         if let Some((mut link, id)) = self.link.clone().zip(tallied.id.as_ref()) {
             link.carried = usage.input + usage.output - self.exchange.shares.tools;

@@ -11,9 +11,6 @@ use crate::Host;
 /// Claude Code writes its transcript some 100 ms late. A result that is being cut is worth the wait.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
-/// Results that we never cut leave this part of a turn to the others. Else four file reads would have a short test
-/// run cut to a few lines, which saves next to nothing.
-const PARTS_OF_TURN: u64 = 6;
 
 /// The main agent of a conversation, or one of its sub-agents.
 pub(crate) struct Agent<'a> {
@@ -147,8 +144,8 @@ impl Turn<'_> {
         if !turn.tracked {
             return Allowance { whole: cap, cut: cap };
         }
-        let most_exempt = limits.max_turn_tokens - Tokens(limits.max_turn_tokens.0 / PARTS_OF_TURN);
-        TurnSoFar { spent: turn.spent - (turn.exempt - most_exempt), ..self.so_far(turn) }.allowance(limits)
+        let taken = limits.max_turn_tokens - Allowance::left_beside(turn.exempt, limits.max_turn_tokens);
+        TurnSoFar { spent: turn.spent - turn.exempt + taken, ..self.so_far(turn) }.allowance(limits)
     }
 
     /// The caps of the next result.
