@@ -9,7 +9,7 @@ use tidegate::{AccountsAddress, Home, Limits};
 use crate::{AccountsError, Embedded};
 
 /// The accounts that `limits` name, in which what is unused expires after `store_keep`. A database is not reached until
-/// its first use.
+/// its first use, and all who have it open in one process share its connections.
 pub fn open(limits: &Limits) -> Result<Arc<dyn Accounts>, AccountsError> {
     match &limits.accounts {
         AccountsAddress::Embedded => Ok(Arc::new(Embedded::open(&Home::default(), limits.store_keep)?)),
@@ -17,7 +17,7 @@ pub fn open(limits: &Limits) -> Result<Arc<dyn Accounts>, AccountsError> {
         AccountsAddress::Postgres(url) => {
             let mut url = url.clone();
             url.default_password(std::env::var(tidegate::DatabaseUrl::PASSWORD_VARIABLE).ok());
-            Ok(Arc::new(crate::Postgres::new(&url, limits.store_keep)?))
+            Ok(crate::Postgres::shared(&url, limits.store_keep)?)
         }
         other => {
             let cause = "this needs the feature `postgres` of tidegate-accounts";

@@ -15,18 +15,55 @@ type Opener<'a> = &'a (dyn Fn(Duration) -> Arc<dyn Accounts> + Sync);
 fn on_each_storage(test: impl Fn(Opener)) {
     let folder = tempfile::tempdir().unwrap();
     test(&|keep| Arc::new(Embedded::open(&Home::at(folder.path()), keep).unwrap()));
-    #[cfg(feature = "postgres")]
-    if let Ok(url) = std::env::var("TEST_POSTGRES") {
-        let schema = format!("test_{}", getrandom::u64().unwrap());
-        let mut psql = std::process::Command::new("psql");
-        assert!(psql.args([&url, "-qc", &format!("CREATE SCHEMA {schema}")]).status().unwrap().success());
-        test(&|store_keep| {
-            let mut limits = tidegate::Limits { store_keep, ..Default::default() };
-            limits.set("accounts", &format!("{url}?options=-csearch_path%3D{schema}")).unwrap();
-            tidegate_accounts::open(&limits).unwrap()
-        });
+    if let Some(schema) = Schema::new() {
+        test(&|keep| schema.open(keep));
     }
 }
+
+/// An empty schema on the test server.
+struct Schema {
+    url: String,
+}
+
+impl Schema {
+    fn new() -> Option<Self> {
+        let server = std::env::var("TEST_POSTGRES").ok().filter(|_| cfg!(feature = "postgres"))?;
+        let name = format!("test_{}", getrandom::u64().unwrap());
+        let schema = Self { url: format!("{server}?options=-csearch_path%3D{name}") };
+        schema.ask(&format!("CREATE SCHEMA {name}"));
+        Some(schema)
+    }
+
+    fn ask(&self, sql: &str) -> String {
+        let output = std::process::Command::new("psql").args([&self.url, "-XqAtc", sql]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    fn open(&self, store_keep: Duration) -> Arc<dyn Accounts> {
+        let mut limits = tidegate::Limits { store_keep, ..Default::default() };
+        // Each is to have connections of its own, as another process would.
+        limits
+            .set("accounts", &format!("{}&application_name={}", self.url, getrandom::u64().unwrap()))
+            .unwrap();
+        tidegate_accounts::open(&limits).unwrap()
+    }
+}
+
+/// Leaves a run, an event and a result that have expired, and one of each that has not.
+fn leave_old_and_new(open: Opener) {
+    for (keep, key) in [(WEEK, 1), (Duration::from_millis(1), 2)] {
+        let work = |run: &mut Run| {
+            run.remember([key; 32], "text");
+            run.log(&key)
+        };
+        Run::update(&*open(keep), &key.to_string(), &[], work).unwrap();
+    }
+    std::thread::sleep(Duration::from_millis(10));
+}
+
+const ROWS: &str =
+    "SELECT (SELECT count(*) FROM @runs) + (SELECT count(*) FROM @events) + (SELECT count(*) FROM @results)";
 
 fn count_up(accounts: &dyn Accounts, name: &str) -> u64 {
     let work = |run: &mut Run| {
@@ -123,4 +160,40 @@ fn the_embedded_files_are_private_and_a_later_version_is_left_alone() {
     assert!(matches!(Run::read(&accounts, "run"), Err(AccountsError::Newer(3))));
     file.pragma_update(None, "user_version", 2).unwrap();
     assert!(matches!(Embedded::open(&home, WEEK), Err(AccountsError::Newer(2))));
+}
+
+#[test]
+fn embedded_rows_that_have_expired_are_deleted() {
+    let folder = tempfile::tempdir().unwrap();
+    let open =
+        |keep| -> Arc<dyn Accounts> { Arc::new(Embedded::open(&Home::at(folder.path()), keep).unwrap()) };
+    leave_old_and_new(&open);
+    open(WEEK).runs(1).unwrap();
+    let file = rusqlite::Connection::open(folder.path().join("accounts/accounts.db")).unwrap();
+    assert_eq!(file.query_row(&ROWS.replace('@', ""), [], |row| row.get(0)), Ok(3));
+}
+
+#[test]
+#[ignore = "needs .ci/servers"]
+fn a_database_is_swept_survives_lost_connections_and_is_left_alone_at_a_later_version() {
+    let schema = Schema::new().unwrap();
+    leave_old_and_new(&|keep| schema.open(keep));
+    schema.ask("UPDATE tidegate_schema SET swept = 0");
+    let accounts = schema.open(WEEK);
+    Run::read(&*accounts, "1").unwrap();
+    assert!((0..600).any(|_| schema.ask(&ROWS.replace('@', "tidegate_")) == "3"));
+
+    // A client that freezes inside a transaction is cut off, and what it then writes is not stored.
+    std::thread::scope(|threads| {
+        let frozen = Run::update(&*accounts, "run", &[], |run| {
+            let other = threads.spawn(|| (0..9).any(|_| Run::read(&*accounts, "run").is_ok()));
+            assert!(other.join().unwrap());
+            run.set_own(&99)
+        });
+        assert!(frozen.unwrap_err().may_pass());
+    });
+    assert_eq!(count_up(&*accounts, "run"), 1);
+
+    schema.ask("UPDATE tidegate_schema SET version = 2");
+    assert!(matches!(schema.open(WEEK).runs(1), Err(AccountsError::Newer(2))));
 }

@@ -80,3 +80,8 @@ def test_no_password_is_shown_or_saved(monkeypatch):
     assert (
         "made-up" not in f"{error.value} {ledger.to_json()} {pickle.dumps(ledger)} {tidegate.Gate().limits}"
     )
+
+
+def test_one_process_can_have_more_ledgers_than_a_server_has_connections(shared):
+    ledgers = [tidegate.Ledger("the task", budget="50M", **shared) for _ in range(110)]
+    assert all(ledger.reserve() and ledger.outage is None for ledger in ledgers)

@@ -8,8 +8,8 @@ mod sql;
 
 use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
@@ -36,7 +36,8 @@ pub struct Postgres {
     runtime: Handle,
     /// The schema was found to be ours, and nothing has failed since.
     is_checked: AtomicBool,
-    swept: Mutex<Option<Instant>>,
+    /// When the next sweep is due.
+    sweep_at: Mutex<Instant>,
     /// Dropping it ends the thread.
     _running: oneshot::Sender<()>,
 }
@@ -84,8 +85,34 @@ impl Postgres {
             io::Result::Ok(handle)
         };
         let runtime = start().map_err(|error| AccountsError::unavailable(url, error))?;
-        let (is_checked, swept) = Default::default();
-        Ok(Self { url: url.clone(), keep: millis(keep), pool, runtime, is_checked, swept, _running: running })
+        let (is_checked, sweep_at) = (AtomicBool::new(false), Mutex::new(Instant::now()));
+        Ok(Self {
+            url: url.clone(),
+            keep: millis(keep),
+            pool,
+            runtime,
+            is_checked,
+            sweep_at,
+            _running: running,
+        })
+    }
+
+    /// The same, or the one like it that this process has open. One that came through a fork has lost its thread.
+    pub(crate) fn shared(url: &DatabaseUrl, keep: Duration) -> Result<Arc<Self>, AccountsError> {
+        static OPEN: Mutex<Vec<(u32, Weak<Postgres>)>> = Mutex::new(Vec::new());
+        let (mut open, process) = (OPEN.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
+        open.retain(|(owner, accounts)| *owner == process && accounts.strong_count() > 0);
+        let is_alike = |other: &Arc<Self>| {
+            other.keep == millis(keep)
+                && other.url.to_string() == url.to_string()
+                && other.url.parameters().eq(url.parameters())
+        };
+        if let Some(accounts) = open.iter().filter_map(|(_, accounts)| accounts.upgrade()).find(is_alike) {
+            return Ok(accounts);
+        }
+        let accounts = Arc::new(Self::new(url, keep)?);
+        open.push((process, Arc::downgrade(&accounts)));
+        Ok(accounts)
     }
 
     fn wait<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
@@ -132,7 +159,13 @@ impl Postgres {
         if !self.is_checked.load(Ordering::Relaxed) {
             // Each statement must see what another process created while this one waited for its turn.
             client.batch_execute(&format!("{}; {}; COMMIT", sql::BEGIN, sql::CREATE)).await?;
-            match client.query_typed_one(sql::READ_VERSION, &[]).await?.try_get(0)? {
+            let row = client.query_typed_one(sql::READ_VERSION, &[]).await?;
+            // So a process that is short-lived seldom opens a second connection for a sweep.
+            let since = Duration::from_millis(row.try_get::<_, i64>(1)?.unsigned_abs());
+            if let Ok(mut sweep_at) = self.sweep_at.lock() {
+                *sweep_at = Instant::now() + SWEEP_EVERY.saturating_sub(since);
+            }
+            match row.try_get(0)? {
                 sql::VERSION => self.is_checked.store(true, Ordering::Relaxed),
                 other => return Err(Failure::Newer(other)),
             }
@@ -158,9 +191,9 @@ impl Postgres {
 
     /// Deletes what has expired, now and then, and without making the caller wait.
     fn sweep(&self) {
-        let Ok(mut swept) = self.swept.try_lock() else { return };
-        if swept.is_none_or(|swept| swept.elapsed() > SWEEP_EVERY) {
-            *swept = Some(Instant::now());
+        let Ok(mut sweep_at) = self.sweep_at.try_lock() else { return };
+        if *sweep_at <= Instant::now() {
+            *sweep_at = Instant::now() + SWEEP_EVERY;
             let pool = self.pool.clone();
             self.runtime.spawn(async move {
                 let swept =

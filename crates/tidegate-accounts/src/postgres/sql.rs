@@ -15,7 +15,7 @@ pub const CREATE: &str = "
         PERFORM pg_advisory_xact_lock(hashtextextended('tidegate_schema', 1));
         CREATE TABLE IF NOT EXISTS tidegate_schema (version integer NOT NULL, swept bigint NOT NULL);
         IF EXISTS (SELECT FROM tidegate_schema) THEN RETURN; END IF;
-        INSERT INTO tidegate_schema VALUES (1, 0);
+        INSERT INTO tidegate_schema VALUES (1, extract(epoch FROM now()) * 1000);
         CREATE TABLE tidegate_runs (
             id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text NOT NULL UNIQUE, used bigint NOT NULL,
             expires bigint NOT NULL, events bigint NOT NULL, state bytea NOT NULL
@@ -29,7 +29,8 @@ pub const CREATE: &str = "
         CREATE INDEX ON tidegate_results (expires);
     END $$";
 
-pub const READ_VERSION: &str = "SELECT version FROM tidegate_schema";
+/// Gives the version, and the time since the last sweep.
+pub const READ_VERSION: &str = concat!("SELECT version, ", now!(), " - swept FROM tidegate_schema");
 
 /// A client that freezes or vanishes inside a transaction loses its lock before the others give up on it.
 pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;

@@ -22,8 +22,12 @@ pub fn reservations(bench: &Bench) {
     let Ok(url) = std::env::var("TEST_POSTGRES") else {
         return println!("PostgreSQL is left out: run this under .ci/servers");
     };
-    limits.set("accounts", &url).unwrap();
-    measure("PostgreSQL, TLS", tidegate_accounts::open(&limits).unwrap(), &limits);
+    // The second is no setting to use, since a crash would forget reservations. It shows what is not the disk's time.
+    for (kind, query) in [("PostgreSQL", ""), ("PostgreSQL, no flush", "?options=-csynchronous_commit%3Doff")]
+    {
+        limits.set("accounts", &format!("{url}{query}")).unwrap();
+        measure(kind, tidegate_accounts::open(&limits).unwrap(), &limits);
+    }
 }
 
 fn measure(kind: &str, accounts: Arc<dyn Accounts>, limits: &Limits) {
