@@ -77,7 +77,7 @@ class Policy:
     ) -> None:
         if max_steps is not None and not (isinstance(max_steps, int) and max_steps >= 0):
             raise SettingsError(f"max_steps cannot be `{max_steps}`: it must be a whole number")
-        self.gate = (gate or default_gate())._for({}, "adapter")._for(limits, "adapter")
+        self.gate = (gate or default_gate())._for(limits, "adapter")
         self.recall_name = recall_tool or self.gate._native.recall_tool or RECALL
         self.gate._native = self.gate._native.with_recall_tool(self.recall_name)
         self._tools = Toolbox("/", gate=self.gate)

@@ -10,7 +10,7 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any
 
-from agents import Agent, Model, ModelResponse, RunConfig, RunHooks, RunState
+from agents import Agent, Model, ModelProvider, ModelResponse, RunConfig, RunHooks, RunState
 from agents.lifecycle import RunHooksBase
 from agents.run import DEFAULT_MAX_TURNS
 from agents.run_internal.turn_preparation import validate_run_hooks
@@ -64,15 +64,24 @@ class Run:
             copy.copy(given) if isinstance(given, RunConfig) else RunConfig(**(given or {}))
         )
         # An agent that is called as a tool is handed its caller's config.
-        self._override = getattr(self._config.model, "tidegate_override", self._config.model)
-        self.stand_in_for(agent)
+        self._override: Model | str | None = _original(self._config.model, "tidegate_override")
+        self._provider: ModelProvider = _original(self._config.model_provider, "tidegate_original")
+        self._config.model_provider = copy.copy(self._provider)
+        vars(self._config.model_provider).update(
+            get_model=lambda name: self._stand_in(self._provider.get_model(name)),
+            tidegate_original=self._provider,
+        )
+        self.meet(agent)
         hooks = _Hooks(self, validate_run_hooks(options.get("hooks")))
         self.options = {**options, "run_config": self._config, "hooks": hooks}
 
-    def stand_in_for(self, agent: Agent[Any]) -> None:
-        """Has the run use a copy of the agent's model, of the same class, that passes on edited requests."""
+    def meet(self, agent: Agent[Any]) -> None:
+        """Puts the stand-in before the agent's model. A name stays one, since default settings go by it."""
         chosen = self._override or agent.model
-        model = chosen if isinstance(chosen, Model) else self._config.model_provider.get_model(chosen)
+        self._config.model = self._stand_in(chosen) if isinstance(chosen, Model) else self._override
+
+    def _stand_in(self, model: Model) -> Model:
+        """A copy, and so of the class that the SDK expects, which passes edited requests to `model`."""
 
         async def get_response(*args: Any, **kwargs: Any) -> ModelResponse:
             args, kwargs = await asyncio.to_thread(self._edited, args, kwargs)
@@ -88,13 +97,14 @@ class Run:
                 if close := getattr(events, "aclose", None):
                     await close()
 
-        self._config.model = stand_in = copy.copy(model)
+        stand_in = copy.copy(model)
         vars(stand_in).update(
             get_response=get_response,
             stream_response=stream_response,
             _cleanup_on_run_end=model._cleanup_on_run_end,
             tidegate_override=self._override,
         )
+        return stand_in
 
     def _edited(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -142,12 +152,16 @@ class Run:
     async def close(self) -> None:
         """As the SDK does with a provider that it has made itself."""
         if self._owns_provider:
-            await self._config.model_provider.aclose()
+            await self._provider.aclose()
 
     def end_stream(self, result: Any, _: object) -> None:
         self.end(result)
         _closing.add(task := asyncio.create_task(self.close()))
         task.add_done_callback(_closing.discard)
+
+
+def _original(given: Any, attribute: str) -> Any:
+    return getattr(given, "__dict__", {}).get(attribute, given)
 
 
 def _preamble(request: dict[str, Any]) -> str:
@@ -166,7 +180,7 @@ class _Hooks(RunHooksBase[Any, Agent[Any]]):
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
         await self._own.on_agent_start(context, agent)
-        self._run.stand_in_for(agent)
+        self._run.meet(agent)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
         self._run.settle(response)

@@ -10,6 +10,7 @@ import decimal
 import enum
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -17,9 +18,9 @@ from typing import Any
 from . import _native
 
 # Their classes carry more than what a model reads, or steer a run.
-FRAMEWORKS = (
-    *("agents", "anthropic", "autogen", "claude_agent_sdk", "crewai", "deepagents", "fastmcp", "google.adk"),
-    *("google.genai", "langchain", "langgraph", "llama_index", "mcp", "openai", "pydantic_ai", "strands"),
+FRAMEWORKS = re.compile(
+    r"(agents|anthropic|autogen_\w+|claude_agent_sdk|crewai|deepagents|fastmcp|google\.adk|google\.genai"
+    r"|langchain\w*|langgraph\w*|llama_index|mcp|mcp_types|openai|pydantic_ai\w*|strands)(\.|$)"
 )
 SCALARS = (str, int, float, type(None))
 PRINTABLE = (
@@ -51,8 +52,7 @@ SNIFFED = 8000
 
 def is_of_framework(value: object) -> bool:
     """Whether its class, or a base of that, is an agent framework's."""
-    modules = [base.__module__ for base in type(value).__mro__]
-    return any(m == name or m.startswith((f"{name}.", f"{name}_")) for m in modules for name in FRAMEWORKS)
+    return any(FRAMEWORKS.match(base.__module__) for base in type(value).__mro__)
 
 
 def is_binary(start: bytes) -> bool:

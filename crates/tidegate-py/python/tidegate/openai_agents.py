@@ -28,7 +28,7 @@ from agents import (
 )
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 
-from ._account import CALLER, Policy
+from ._account import Policy
 from ._agents_history import Memory
 from ._agents_run import Run
 from ._gate import Gate, Limit
@@ -39,8 +39,8 @@ A = TypeVar("A", bound=Agent[Any])
 Clones: TypeAlias = dict[int, tuple[Any, Any]]
 """By the id of an agent, that agent, which so stays alive, and its clone."""
 
-_IN_FORCE: ContextVar[_Recall | None] = ContextVar("tidegate_in_force", default=None)
-"""That of the run which we are inside."""
+_IN_FORCE: ContextVar[tuple[_Recall, Run] | None] = ContextVar("tidegate_in_force", default=None)
+"""The run that we are inside, and whose policy it has."""
 
 
 def with_tidegate(
@@ -82,7 +82,7 @@ class _Recall:
             recall.schema,
             self,
             strict_json_schema=False,
-            is_enabled=_check,
+            is_enabled=_before_turn,
         )
 
     async def __call__(self, context: object, arguments: str) -> str:
@@ -103,7 +103,7 @@ class _Recall:
         if not self.of(agent) and (id(agent) in self.clones or not isinstance(input, RunState)):
             agent = self.given_to(agent, dict(self.clones))
         run = Run(self.policy, self.memory, agent, input, options)
-        token = _IN_FORCE.set(self)
+        token = _IN_FORCE.set((self, run))
         try:
             with run.account.calling():
                 yield agent, run
@@ -163,18 +163,21 @@ def _recall_for(start: Agent[Any]) -> _Recall | None:
             return recall
         targets = filter(None, map(_agent_of, agent.handoffs))
         agents += [target for target in targets if not any(target is known for known in agents)]
-    return _IN_FORCE.get() if (caller := CALLER.get()) and caller.is_calling else None
+    outer = _IN_FORCE.get()
+    return outer[0] if outer and outer[1].account.is_calling else None
 
 
-def _check(context: object, agent: Any) -> bool:
-    """Called before each request, so that no agent runs unbounded without a word."""
+def _before_turn(context: object, agent: Any) -> bool:
+    """Follows a change of the agent's model, and lets no agent run unbounded without a word."""
     # It is also called when a saved run is loaded, which is in no turn.
-    span = get_current_span()
-    if _IN_FORCE.get() is None and span and span.span_data.type in ("agent", "turn"):
+    if (span := get_current_span()) is None or span.span_data.type not in ("agent", "turn"):
+        return True
+    if (inside := _IN_FORCE.get()) is None:
         raise UserError(
             f"`{agent.name}` is running without tidegate: give `with_tidegate` the agent that starts "
             "the run, after any call of `set_default_agent_runner`"
         )
+    inside[1].meet(agent)
     return True
 
 

@@ -25,6 +25,7 @@ from pydantic_ai.messages import (
     ModelResponse,
     TextContent,
     ToolCallPart,
+    ToolReturn,
     ToolReturnPart,
     UserPromptPart,
     is_multi_modal_content,
@@ -33,6 +34,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.settings import ModelSettings
 
 from ._account import KEY, Account, Entry, Policy, Shown, UnfundedError, said_before, within
+from ._errors import BudgetError
 from ._gate import Gate, Limit
 from ._native import Turn
 from ._values import as_json
@@ -46,6 +48,8 @@ class _Run:
 
     account: Account
     turn: Turn | None = None
+    contents: list[tuple[object, str]] = dataclasses.field(default_factory=list)
+    """Each `ToolReturn.content` of this turn, with its tool. In the history it passes for the user's."""
 
     def save(self, messages: Sequence[ModelMessage]) -> None:
         """Keeps the account in the latest reply's `metadata`, which is stored with it and never sent."""
@@ -97,8 +101,9 @@ class TidegateCapability(AbstractCapability[Any]):
         account = self._run.account
         try:
             result = await handler()
-        except BaseException:
-            # Its parent charges it now, but its own history may yet be taken up again.
+        except BaseException as error:
+            # Its parent charges it now, but its own history may yet be taken up again, if anything is left.
+            account.ended = isinstance(error, BudgetError)
             self._run.save(ctx.messages)
             account.ended = True
             raise
@@ -114,7 +119,7 @@ class TidegateCapability(AbstractCapability[Any]):
         return await asyncio.to_thread(self._prepare, ctx, list(messages))
 
     def _prepare(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
-        account = self._run.account
+        account, contents, self._run.contents = self._run.account, self._run.contents, []
         places = [(at, n) for at, message in enumerate(messages) for n in range(len(message.parts))]
         replies = (
             k for k in range(len(places), 0, -1) if isinstance(messages[places[k - 1][0]], ModelResponse)
@@ -122,7 +127,7 @@ class TidegateCapability(AbstractCapability[Any]):
         start, preamble = next(replies, 0), _preamble(ctx) if account.paces else ""
 
         def entries(first: int = 0) -> list[Entry]:
-            return [_entry(messages[at].parts[n]) for at, n in places[first:]]
+            return [_entry(messages[at].parts[n], contents) for at, n in places[first:]]
 
         if account.is_open:
             changes = account.take_in(dict(enumerate(entries(start), start)))
@@ -185,9 +190,12 @@ class TidegateCapability(AbstractCapability[Any]):
         """Lets an agent that the tool starts share the budget. Nothing is cut here: a script may call."""
         try:
             with self._run.account.calling():
-                return await handler(args)
+                result = await handler(args)
         except UnfundedError as error:
             raise ToolFailed(str(error)) from error
+        if isinstance(result, ToolReturn) and result.content:
+            self._run.contents.append((result.content, call.tool_name))
+        return result
 
 
 def _latest_reply(messages: Sequence[ModelMessage]) -> ModelResponse | None:
@@ -221,7 +229,7 @@ def _preamble(ctx: RunContext[Any]) -> str:
     return "\n".join([*(part.content for part in request.instruction_parts or ()), as_json(tools)])
 
 
-def _entry(part: Any) -> Entry:
+def _entry(part: Any, contents: Sequence[tuple[object, str]] = ()) -> Entry:
     if isinstance(part, ToolCallPart):
         return Entry(f"{part.tool_name} {part.args_as_json_str()}")
     content = getattr(part, "content", "")
@@ -236,11 +244,17 @@ def _entry(part: Any) -> Entry:
         tool = part.tool_name if part.tool_kind is None else None
         return Entry(part.model_response_str(wrap_if_error=False), media, tool)
     texts = [item.content if isinstance(item, TextContent) else item for item in items]
-    return Entry("\n".join(text for text in texts if isinstance(text, str)), media)
+    tool = next((tool for returned, tool in contents if returned is content), None)
+    return Entry("\n".join(text for text in texts if isinstance(text, str)), media, tool)
 
 
-def _changed(part: ToolReturnPart, shown: Shown) -> ToolReturnPart:
+def _changed(part: ToolReturnPart | UserPromptPart, shown: Shown) -> ToolReturnPart | UserPromptPart:
+    if isinstance(part.content, str):
+        return dataclasses.replace(part, content=shown.after(part.content))
+    if isinstance(part, UserPromptPart):
+        content = shown.among(part.content, lambda item: isinstance(item, str | TextContent), str)
+        return dataclasses.replace(part, content=content)
     if part.files:
         items = shown.among(part.content_items(), lambda item: not is_multi_modal_content(item), str)
         return dataclasses.replace(part, content=items)
-    return dataclasses.replace(part, content=shown.after(part.model_response_str(wrap_if_error=False)))
+    return dataclasses.replace(part, content=shown.text)

@@ -61,6 +61,9 @@ class Provider:
     script: Callable[[Request], str | list[Call]] = lambda _: "done"
     url: str = ""
     requests: list[Request] = field(default_factory=list)
+    refused: list[dict[str, Any]] = field(default_factory=list)
+    """The requests in any other protocol."""
+    obeys: bool = True
     reply_tokens: int = 100
     ids: Iterator[int] = field(default_factory=itertools.count)
 
@@ -73,7 +76,7 @@ class Provider:
 
     def answer(self, body: dict[str, Any]) -> tuple[dict[str, Any], dict[str, int]]:
         self.requests.append(request := Request(body))
-        step = "report" if body.get("tool_choice") == "none" else self.script(request)
+        step = "report" if self.obeys and body.get("tool_choice") == "none" else self.script(request)
         message: dict[str, Any] = {"role": "assistant", "content": step}
         if not isinstance(step, str):
             functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in step]
@@ -97,6 +100,9 @@ def serving() -> Iterator[Provider]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if not self.path.endswith("/chat/completions"):
+                provider.refused.append(body)
+                return self.send_error(404)
             message, usage = provider.answer(body)
             choice = {"index": 0, "finish_reason": "stop" if message["content"] else "tool_calls"}
             head = {"id": f"reply_{next(provider.ids)}", "created": 1, "model": "scripted", "usage": usage}

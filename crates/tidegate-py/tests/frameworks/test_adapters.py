@@ -112,6 +112,19 @@ def test_the_report_comes_before_the_frameworks_own_limit_only_under_a_budget(ha
         harness.run(harness.agent([flood], {}), "task", turns=2)
 
 
+def test_a_model_that_calls_tools_in_its_report_is_stopped(harness, provider):
+    provider.script, provider.obeys = lambda _: [("flood", {})], False
+    with pytest.raises(tidegate.BudgetError, match="no further request"):
+        harness.run(harness.agent([flood], {"max_steps": 1}), "task")
+    assert len(provider.requests) == 2
+
+
+def test_dozens_of_calls_a_turn_keep_the_budget(harness, provider):
+    provider.script, provider.reply_tokens = lambda _: [("flood", {})] * 24, 700
+    assert harness.run(harness.agent([flood], {"budget": "60k"}), "task") == "report"
+    assert provider.billed <= 60_000
+
+
 def test_max_steps(harness, provider):
     provider.script = lambda _: [("flood", {})]
     assert harness.run(harness.agent([flood], {"max_steps": 2}), "task") == "report"

@@ -5,6 +5,7 @@ import sys
 
 import agents
 import mcp_server
+import openai
 import pytest
 from agents import Agent, RunConfig, Runner, RunState, function_tool
 from agents.mcp import MCPServerStdio
@@ -183,6 +184,32 @@ def test_a_session_from_another_process_is_bounded_again(harness, provider):
         harness.agent([page], {"budget": "100k"}), [*history, {"role": "user", "content": "next"}]
     )
     assert provider.requests[-1].billed < 10_000
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"model": "gpt-5"}, {"model": "gpt-4.1"}, {"prompt": {"id": "stored"}}]
+)
+def test_a_model_that_is_named_keeps_the_sdks_default_settings(provider, options):
+    plain = Agent("agent", tools=[function_tool(flood)], **options)
+    for agent in [plain, with_tidegate(plain)]:
+        client = openai.AsyncOpenAI(base_url=provider.url, api_key="none")
+        config = RunConfig(model_provider=agents.MultiProvider(openai_client=client))
+        with pytest.raises(openai.NotFoundError):
+            Runner.run_sync(agent, "task", run_config=config)
+    assert (
+        provider.refused[1]["tools"].pop()["name"] == "recall" and provider.refused[0] == provider.refused[1]
+    )
+
+
+def test_a_model_that_a_hook_puts_in_is_used_and_bounded(harness, provider):
+    class Switch(agents.AgentHooks):
+        async def on_tool_end(self, context, agent, tool, result):
+            agent.model = model
+
+    model = Recorded(harness.model())
+    provider.script = lambda _: "done" if model.inputs else [("flood", {})]
+    harness.run(harness.agent([flood], {}, hooks=Switch()), "task")
+    assert model.inputs[0][-1]["output"].startswith(CUT)
 
 
 def test_mcp_tools(harness, provider):

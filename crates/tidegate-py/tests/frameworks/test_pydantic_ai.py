@@ -4,6 +4,7 @@ import mcp_server
 import pytest
 from checks import CUT, THREE_FLOODS, once
 from harnesses import ERROR, LOG, PydanticAI, flood
+from provider import text_of
 from pydantic import BaseModel
 from pydantic_ai import BinaryContent, ModelRetry, RunContext, ToolReturn, UsageLimits
 from pydantic_ai.mcp import MCPToolset
@@ -57,6 +58,22 @@ def test_images_beside_a_flood_pass_and_are_priced(harness, provider, png):
     text, image = (part := returns(result)[0]).content
     assert text.startswith(CUT) and ERROR in text and image.data == png and part.metadata == LOG
     assert result.output == "report" and provider.requests[-2].is_warned and provider.billed <= 100_000
+
+
+def test_a_tools_extra_content_is_cut_and_the_users_prompt_is_not(harness, provider, png):
+    def fetch(with_image: bool):
+        """Attaches the log."""
+        return ToolReturn(
+            "attached", content=[LOG, BinaryContent(png, media_type="image/png")] if with_image else LOG
+        )
+
+    provider.script = once(("fetch", {"with_image": False}), ("fetch", {"with_image": True}))
+    harness.run(harness.agent([fetch], {}), LOG)
+    task, *attached = [
+        text_of(message) for message in provider.requests[-1].messages if message["role"] == "user"
+    ]
+    assert task == LOG and "".join(attached).count(CUT) == "".join(attached).count(ERROR) == 2
+    assert "image_url" in str(provider.requests[-1].body)
 
 
 def test_a_retry_is_bounded_and_stays_a_retry(harness, provider):
