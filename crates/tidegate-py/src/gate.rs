@@ -119,9 +119,6 @@ impl Gate {
     /// `place` names the function or class that was given these limits.
     fn with_limits(&self, limits: &Bound<'_, PyDict>, place: &str) -> PyResult<Self> {
         let mut gate = self.clone();
-        if place == "adapter" {
-            recent::start_keeping();
-        }
         for (name, value) in limits.iter().filter(|(_, value)| !value.is_none()) {
             let name = name.cast::<PyString>()?.to_str()?;
             scope_of(place).admit(name, &format!("`{place}`")).map_err(errors::settings)?;
