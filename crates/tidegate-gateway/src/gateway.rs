@@ -94,8 +94,13 @@ impl Gateway {
         Self { wrapped: Some(wrapped), ..self }
     }
 
-    /// The accounts, which are opened now if they have not been. This may block for seconds.
-    pub fn accounts(&self) -> Result<&dyn Accounts, AccountsError> {
+    /// Tries the accounts. This may block for seconds.
+    pub fn check(&self) -> Result<(), AccountsError> {
+        self.accounts()?.recall(&[[0; 32]]).map(drop)
+    }
+
+    /// The accounts, which are opened now if they have not been.
+    pub(crate) fn accounts(&self) -> Result<&dyn Accounts, AccountsError> {
         if let Some(accounts) = self.accounts.get() {
             return Ok(&**accounts);
         }

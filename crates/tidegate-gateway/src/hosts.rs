@@ -26,7 +26,7 @@ const COMPACTION_PROMPT: &str = "Your task is to create a detailed summary of";
 /// A host, and how its requests are recognised.
 pub(crate) struct Host {
     name: &'static str,
-    /// A part of its `user-agent`, in lower case.
+    /// The start of its `user-agent`, in lower case.
     agent: &'static str,
     /// The tools whose results it pages itself, and relies on the model having seen.
     reads: &'static [&'static str],
@@ -37,7 +37,7 @@ static HOSTS: [Host; 5] = [
     Host { name: "codex", agent: "codex", reads: &[] },
     Host { name: "opencode", agent: "opencode", reads: &["read", "skill"] },
     Host { name: "gemini", agent: "geminicli", reads: &["read_file", "read_many_files"] },
-    Host { name: "pi", agent: "pi-coding-agent", reads: &["read"] },
+    Host { name: "pi", agent: "pi/", reads: &["read"] },
 ];
 
 pub(crate) fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
@@ -56,10 +56,10 @@ impl Host {
                 .any(|piece| piece.part == Part::Instructions && piece.json.contains(words))
         };
         // With a subscription, pi sends another host's user agent.
-        (says("operating inside pi").then_some("pi"))
+        (says("ing inside pi,").then_some("pi"))
             .or(headers.contains_key(SESSION_HEADERS[0]).then_some("claude"))
             .and_then(named)
-            .or_else(|| HOSTS.iter().find(|host| agent.contains(host.agent)))
+            .or_else(|| HOSTS.iter().find(|host| agent.starts_with(host.agent)))
             .or_else(|| named(wrapped?.host.as_deref()?))
             .or_else(|| named("opencode").filter(|_| headers.contains_key("x-session-id")))
     }
@@ -105,9 +105,10 @@ pub(crate) fn is_compaction(headers: &HeaderMap, request: &Request) -> bool {
     request.compacts || kind == Some(true) || is_asked
 }
 
-/// Whether the request is for ChatGPT's own server, which refuses any bound on a reply.
-pub(crate) fn takes_no_bound(upstream: &str) -> bool {
-    upstream == "chatgpt.com"
+/// Whether a ChatGPT subscription pays for the request. Any bound on a reply is then refused.
+pub(crate) fn takes_no_bound(upstream: &str, headers: &HeaderMap) -> bool {
+    let is_signed_in = header(headers, "authorization").is_some_and(|bearer| !bearer.contains("sk-"));
+    upstream == "chatgpt.com" || upstream == "api.openai.com" && is_signed_in
 }
 
 pub(crate) fn is_shell(tool: &str) -> bool {

@@ -49,8 +49,8 @@ pub use home::{Home, NotAFolder};
 pub use media::media_tokens;
 pub use pending::Pending;
 pub use process::{
-    Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, keep_exit_codes,
-    widen_pipe,
+    Cancel, Command, Keyboard, Outcome, Reason, RunError, Running, Stdin, Survivor, Watcher, is_ignored,
+    keep_exit_codes, widen_pipe,
 };
 pub use recall::{RecallError, Selector};
 pub use recorder::Recorder;

@@ -6,6 +6,7 @@ mod accounts;
 mod bench;
 mod floods;
 mod gate;
+mod gateway;
 mod hosts;
 mod inputs;
 mod peers;
@@ -34,6 +35,8 @@ const GROUPS: &[Group] = &[
     ("read", tools::read),
     ("proxy", proxy::calls),
     ("proxy-memory", proxy::memory),
+    ("gateway", gateway::own),
+    ("gateway-peers", gateway::peers),
     ("shim", hosts::shim),
     ("turn", workers::turn),
     ("resume", workers::resume),

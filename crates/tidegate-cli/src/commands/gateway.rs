@@ -34,15 +34,18 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
-        let settings = context.settings()?;
         let upstream = self.upstream.as_deref().map(Upstream::at).transpose()?;
         match self.listen.as_deref().zip(upstream) {
-            Some((address, upstream)) => listen(address, gateway(settings, upstream)?),
-            None => self.wrap(settings),
+            Some((address, upstream)) => {
+                let settings = context.settings()?;
+                listen(address, gateway(settings.limits(Limits::default(), None), settings, upstream)?)
+            }
+            None => self.wrap(context),
         }
     }
 
-    fn wrap(&self, settings: Settings) -> anyhow::Result<u8> {
+    fn wrap(&self, context: &Context) -> anyhow::Result<u8> {
+        let (settings, limits) = super::agent::accounts::hidden_from_commands(context)?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let redirect = Redirect::new(&self.command, &base_url(&listener)?, self.upstream.as_deref())?;
         redirect.cautions().iter().for_each(|caution| output::complain(caution));
@@ -51,13 +54,16 @@ impl Gateway {
             Ok(upstreams.url_for(target, |name| Some(headers.get(name)?.to_str().ok()?.to_owned()))?)
         });
         let wrapped = Wrapped::new(tidegate_hosts::own_command(), redirect.host().map(|host| host.name()));
-        let (run, budget) =
-            (wrapped.run.clone(), Amount::budget_of(&settings.limits(Limits::default(), None)));
-        let serving = gateway(settings, upstream)?.wrapping(wrapped).serve(listener)?;
+        let (run, budget) = (wrapped.run.clone(), Amount::budget_of(&limits));
+        let serving = gateway(limits, settings, upstream)?.wrapping(wrapped).serve(listener)?;
 
         let signals = Signals::catch(STOPS.into_iter().chain([Signal::CHILD]))?;
-        // The variable may hold a database's password.
-        let code = match redirect.command().env_remove("TIDEGATE_ACCOUNTS").spawn() {
+        // Its `tidegate recall` must look where we save.
+        let code = match redirect
+            .command()
+            .envs(context.flag("store").map(|store| ("TIDEGATE_STORE", store)))
+            .spawn()
+        {
             Ok(child) => wait(child, signals)?,
             Err(error) => {
                 output::complain(&format!("cannot run {}: {error}", self.command[0].display()));
@@ -69,13 +75,16 @@ impl Gateway {
     }
 }
 
-fn gateway(settings: Settings, upstream: Upstream) -> anyhow::Result<tidegate_gateway::Gateway> {
-    let limits = settings.limits(Limits::default(), None);
+fn gateway(
+    limits: Limits,
+    settings: Settings,
+    upstream: Upstream,
+) -> anyhow::Result<tidegate_gateway::Gateway> {
     let gate = Gate::new(limits.clone());
     let open = move || tidegate_accounts::open(&limits);
     let gateway = tidegate_gateway::Gateway::new(gate, upstream, open)?.settings(settings);
-    if let Err(error) = gateway.accounts() {
-        output::complain(&format!("{error}. Until they can, a request under a budget gets status 503"));
+    if let Err(error) = gateway.check() {
+        output::complain(&format!("{error}. While that lasts, a request under a budget gets status 503"));
     }
     Ok(gateway)
 }
@@ -111,7 +120,8 @@ impl Signals {
             let (ours, handlers) = UnixStream::pair()?;
             signal_hook::low_level::pipe::register(signal.as_raw(), handlers).map(|_| (signal, ours))
         };
-        signals.into_iter().map(catch).collect::<Result<_, _>>().map(Self)
+        let heeded = signals.into_iter().filter(|signal| !tidegate::is_ignored(signal.as_raw()));
+        heeded.map(catch).collect::<Result<_, _>>().map(Self)
     }
 
     fn next(&mut self) -> std::io::Result<Signal> {

@@ -252,3 +252,80 @@ fn a_raised_budget_lets_an_agent_that_has_reported_go_on() {
     assert_paced(&model.requests()[before..]);
     assert!(model.billed() <= Tokens(150_000));
 }
+
+#[test]
+fn requests_for_structured_output_hold_no_last_turns() {
+    let (home, model) = (scratch(), Scripted::serve(reader(1)).unwrap());
+    let gateway = Gateway::start(home.path(), &model.url(), "--budget 30k");
+    for api in Api::ALL {
+        let agent = Agent::new(api, &format!("Classify {api}."));
+        let mut body = agent.body();
+        body["tool_choice"] = if api == Api::OpenAiChat {
+            json!({"function": {"name": "read_log"}})
+        } else {
+            json!({"name": "read_log"})
+        };
+        body["toolConfig"] = json!({"functionCallingConfig": {"mode": "ANY"}});
+        assert_eq!(gateway.post(agent.path(), "x-tidegate-run: r\r\n", body.to_string()).status(), 200);
+    }
+    Agent { headers: "x-tidegate-run: r\r\n".to_owned(), ..Agent::new(Api::Gemini, "Read.") }
+        .work(&gateway.address, 1);
+}
+
+#[test]
+fn the_limits_that_it_shares_with_other_subcommands_fire() {
+    let seen = |flags: &str| {
+        let (home, model) = (scratch(), Scripted::serve(reader(600)).unwrap());
+        let gateway = Gateway::start(home.path(), &model.url(), &format!("--budget 500k {flags}"));
+        Agent::new(Api::Anthropic, "Read.").work(&gateway.address, 2);
+        let is_weighted =
+            settled(home.path(), 2).iter().map(|one| one.charged).sum::<Tokens>() < model.billed();
+        format!("{} weighted: {is_weighted}", model.last_request().unwrap().last())
+    };
+    let unlimited = seen("");
+    for (flags, sign) in [
+        ("--max-output-bytes 600", "[tidegate truncated"),
+        ("--max-turn-tokens 1000", "[tidegate truncated"),
+        ("--tokenizer gemini", "[tidegate truncated"),
+        ("--max-output-tokens 200 --max-saved-bytes 0", "nothing was saved"),
+        ("--max-output-tokens 200 --store-quota 0", "nothing was saved"),
+        ("--warn-at 1%", "[tidegate budget:"),
+        ("--cached-weight 10%", "weighted: true"),
+    ] {
+        assert!(seen(flags).contains(sign) && !unlimited.contains(sign), "{flags}");
+    }
+}
+
+#[test]
+fn a_run_that_is_unused_for_store_keep_is_forgotten() {
+    let (home, model) = (scratch(), Scripted::serve(reader(1)).unwrap());
+    let gateway = Gateway::start(home.path(), &model.url(), "--budget 30k --store-keep 100ms");
+    for task in ["First.", "Second, for which the first one's last turns would leave no room."] {
+        Agent::new(Api::OpenAiChat, task).with("x-tidegate-run: r").work(&gateway.address, 1);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+}
+
+#[test]
+fn a_thread_that_the_provider_keeps_is_one_agent_of_one_run() {
+    let (home, upstream) = (scratch(), Raw::start());
+    let gateway = Gateway::start(home.path(), &upstream.url, "--budget 100k");
+    let mut first = Agent::new(Api::Anthropic, "Read.").body();
+    first["thread"] = json!({"type": "create"});
+    let call = json!({"type": "tool_use", "id": "c", "name": "read_log", "input": {}});
+    let reply =
+        json!({"id": "m1", "content": [call], "usage": {"input_tokens": 45_000, "output_tokens": 10}});
+    upstream.relay(
+        &gateway,
+        ("/v1/messages", "", first.to_string().as_bytes()),
+        "200 OK",
+        reply.to_string().as_bytes(),
+    );
+    let messages =
+        json!([{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "ok"}]}]);
+    let next = json!({"max_tokens": 2000, "thread": {"type": "continue", "previous_message_id": "m1"}, "messages": messages});
+    assert_eq!(
+        upstream.forwarded(&gateway, "/v1/messages", "", &next)["tool_choice"],
+        json!({"type": "none"})
+    );
+}

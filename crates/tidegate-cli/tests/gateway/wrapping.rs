@@ -68,3 +68,50 @@ fn sigterm_reaches_the_command() {
     gateway.terminate();
     assert_eq!(gateway.child.wait().unwrap().code(), Some(143));
 }
+
+#[test]
+fn under_nohup_a_hangup_stays_ignored() {
+    let home = scratch();
+    let mut command = tidegate(home.path());
+    let inner =
+        r#"exec nohup "$0" gateway --upstream http://127.0.0.1:9 -- sh -c 'kill -HUP $PPID $$; exit 3'"#;
+    command.args([
+        "gateway",
+        "--upstream",
+        "http://127.0.0.1:9",
+        "--",
+        "sh",
+        "-c",
+        inner,
+        env!("CARGO_BIN_EXE_tidegate"),
+    ]);
+    assert_eq!(command.output().unwrap().status.code(), Some(3));
+}
+
+#[test]
+fn a_command_cannot_see_the_password_of_the_accounts() {
+    let (home, url) = (scratch(), "postgres://fleet:made-up-password@127.0.0.1:9/db");
+    let ways = [
+        (None, "TIDEGATE_ACCOUNTS", url),
+        (Some(url), "OTHER", ""),
+        (Some("postgres://fleet@127.0.0.1:9/db"), "PGPASSWORD", "made-up-password"),
+    ];
+    for (flag, variable, value) in ways {
+        let mut command = tidegate(home.path());
+        command
+            .args(["gateway", "--upstream", "http://127.0.0.1:9"])
+            .args(flag.map(|url| format!("--accounts={url}")))
+            .env(variable, value);
+        let output = command
+            .args(["--", "sh", "-c", "env; cat /proc/$PPID/environ /proc/$PPID/cmdline"])
+            .output()
+            .unwrap();
+        let seen = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(
+            seen.contains("OPENAI_BASE_URL")
+                && seen.contains("status 503")
+                && !seen.contains("made-up-password"),
+            "{seen}"
+        );
+    }
+}

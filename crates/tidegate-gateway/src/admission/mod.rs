@@ -131,17 +131,27 @@ impl Admission<'_> {
         let host = hosts::Host::of(headers, request, gateway.wrapped.as_ref());
         let names = Names::find(self.books, self.caller, self.credentials, request, &survey, host.is_some())?;
         let has_new_results = request.results.iter().any(|result| result.is_newest);
-        let is_turn =
-            (!request.tools.is_empty() || has_new_results) && !hosts::is_compaction(headers, request);
+        // A call that is forced for the sake of its arguments gets no result, and no last turns should be held for it.
+        let may_go_on = !request.tools.is_empty() && !request.forces_tool;
+        let is_turn = (may_go_on || has_new_results) && !hosts::is_compaction(headers, request);
 
         let (memory, permit) = loop {
             let mut memory = Memory::recall(self.books, request, &survey, &names)?;
             let offers =
                 Offer::all(self.books, &names.run, request, &survey, &memory, host, self.credentials)?;
-            let counted = survey.shares(request, &memory).total();
+            let shares = survey.shares(request, &memory);
+            let (counted, preamble) = (shares.total(), shares.tools + shares.instructions);
             let task = survey::task(request, self.credentials);
-            let ask =
-                Ask { request, survey: &survey, names: &names, offers: &offers, counted, is_turn, task };
+            let ask = Ask {
+                request,
+                survey: &survey,
+                names: &names,
+                offers: &offers,
+                counted,
+                preamble,
+                is_turn,
+                task,
+            };
             let reserved = self.books.update(&names.run, &memory.new_keys(), |page| {
                 // Another request has admitted the same results meanwhile.
                 if page.run.remembered.iter().any(Option::is_some) {
@@ -210,7 +220,7 @@ impl Admission<'_> {
             edit.say(None, prompt);
             edit.forbid_calls();
         }
-        if let Some(bound) = permit.bound.filter(|_| !hosts::takes_no_bound(upstream)) {
+        if let Some(bound) = permit.bound.filter(|_| !hosts::takes_no_bound(upstream, &self.caller.headers)) {
             let at_openai = upstream == "api.openai.com" || upstream.ends_with(".openai.azure.com");
             edit.bound_reply(Tokens((bound.0 / request.replies).max(1)), at_openai);
         }

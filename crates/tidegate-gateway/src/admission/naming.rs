@@ -103,7 +103,7 @@ pub(crate) struct Link {
     run: String,
     agent: String,
     conversation: u128,
-    /// The history up to its end, without the tools, which each request sends again.
+    /// The history up to its end, by our count.
     pub(super) carried: Tokens,
 }
 

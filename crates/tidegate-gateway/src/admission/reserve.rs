@@ -37,6 +37,8 @@ pub(super) struct Ask<'r, 'a> {
     pub offers: &'r [Offer<'a>],
     /// Its input by our count, without the new results.
     pub counted: Tokens,
+    /// The part of that which is tools and instructions.
+    pub preamble: Tokens,
     /// It is a turn of its agent's, and no title or compaction.
     pub is_turn: bool,
     pub task: String,
@@ -52,7 +54,7 @@ pub(super) struct Permit {
     pub grants: Vec<Grant>,
     /// The estimate of its input.
     pub input: Tokens,
-    /// The part of that which the provider keeps.
+    /// The history that the provider keeps, by our count.
     pub carried: Tokens,
     /// The longest that its replies can be.
     pub most: Tokens,
@@ -66,9 +68,11 @@ pub(super) fn request(page: &mut Page, ask: &Ask) -> Result<Permit, Refusal> {
     page.agents.serial += 1;
     let billed = page.agents.all.get(&ask.names.agent).and_then(|agent| agent.billed);
     let carried = match (&ask.request.stored, billed) {
-        (Some(Stored::Conversation(_)), Some(billed)) => billed.input + billed.output,
+        (Some(Stored::Conversation(_)), Some(billed)) => billed.counted + billed.output - billed.hidden,
         _ => ask.names.carried.unwrap_or_default(),
     };
+    // Tools and instructions that are sent again take the place of those in it.
+    let carried = carried - ask.preamble;
     let permit = Permit { serial: page.agents.serial, carried, ..Permit::default() };
     if ask.is_turn { turn(page, ask, permit) } else { aside(page, ask, permit) }
 }

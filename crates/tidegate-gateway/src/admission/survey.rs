@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tidegate::Tokens;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tidegate::{Tokens, media_tokens};
 use tidegate_core::json::unquote;
 use tidegate_protocols::request::{Form, Part, Piece, Request, ToolResult};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
@@ -15,8 +16,8 @@ use crate::{Change, Gateway, Shares};
 
 /// What a provider wraps round a block or a message.
 const FRAMING: Tokens = Tokens(4);
-/// Providers scale an image down to about this. It is also the least for any other file.
-const IMAGE: Tokens = Tokens(1600);
+/// The base64 in which an image's size is looked for. A photograph may have 64 KB of metadata before it.
+const IMAGE_HEADER: usize = 96 << 10;
 /// Rough rates for what cannot be counted. The provider's usage replaces them after one request.
 const FILE_BYTES_A_TOKEN: u64 = 50;
 const SEALED_BYTES_A_TOKEN: u64 = 8;
@@ -121,14 +122,23 @@ fn cached(hash: u128, gateway: &Gateway, work_out: impl FnOnce() -> Measure) -> 
 fn measure(piece: &Piece, gateway: &Gateway) -> Measure {
     let (hash, size) = (xxh3_128(piece.json.as_bytes()), piece.json.len() as u64);
     match piece.form {
-        Form::Image => Measure { digest: hash, tokens: IMAGE },
-        Form::File => Measure { digest: hash, tokens: Tokens(size / FILE_BYTES_A_TOKEN).max(IMAGE) },
+        Form::Image => cached(hash, gateway, || Measure { digest: hash, tokens: image_tokens(piece.json) }),
+        Form::File => {
+            Measure { digest: hash, tokens: Tokens(size / FILE_BYTES_A_TOKEN).max(media_tokens(&[])) }
+        }
         Form::Sealed => Measure { digest: hash, tokens: Tokens(size / SEALED_BYTES_A_TOKEN) },
         _ => cached(hash, gateway, || {
             let text = unquote(piece.json).unwrap_or(piece.json.into());
             Measure { digest: xxh3_128(text.as_bytes()), tokens: gateway.limits().tokenizer.count(&text) }
         }),
     }
+}
+
+/// In every protocol an image's data is the longest string in its block, or the end of that if it is a `data:` URL.
+fn image_tokens(block: &str) -> Tokens {
+    let data = block.split(['"', ',']).max_by_key(|text| text.len()).unwrap_or_default();
+    let start: Vec<_> = data.bytes().filter(|byte| *byte != b'\\').take(IMAGE_HEADER).collect();
+    media_tokens(&BASE64_STANDARD.decode(start).unwrap_or_default())
 }
 
 fn digest_of(result: &ToolResult, gateway: &Gateway) -> u128 {
@@ -142,4 +152,22 @@ fn digest_of(result: &ToolResult, gateway: &Gateway) -> u128 {
 pub(super) fn task(request: &Request, credentials: &Credentials) -> String {
     let said = request.opening().iter().rfind(|piece| (piece.part, piece.form) == (Part::User, Form::Text));
     said.map(|piece| credentials.excerpt_of_json(piece.json)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_is_priced_by_its_pixels_in_any_protocol() {
+        let data = BASE64_STANDARD
+            .encode([&b"GIF89a\xe8\x03\xee\x02"[..], &[0xff; 99]].concat())
+            .replace('/', "\\/");
+        let blocks = [
+            format!(r#"{{"data":"{data}"}}"#),
+            format!(r#"{{"url":"data:image/gif;base64,{data}"}}"#),
+            r#"{"url":"https://a/b"}"#.into(),
+        ];
+        assert_eq!(blocks.map(|block| image_tokens(&block).0), [1000, 1000, 1600]);
+    }
 }

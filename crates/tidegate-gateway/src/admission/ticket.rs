@@ -122,10 +122,7 @@ impl Ticket {
                 (charge.tokens, gateway.limits().price.map(|_| charge.usd));
             let is_telling = |billed: &Billed| billed.counted >= TELLING_REQUEST && !exchange.estimated;
             page.agents.billed = billed.filter(is_telling).or(page.agents.billed);
-            reply
-                .filter(|_| is_answered)
-                .map(|tallied| self.remember(page, tallied, exchange.usage))
-                .transpose()?;
+            reply.filter(|_| is_answered).map(|tallied| self.remember(page, tallied)).transpose()?;
             page.log(self.agent.as_deref(), Event::Request(Box::new(exchange)));
             Ok(())
         })
@@ -197,7 +194,7 @@ impl Ticket {
     }
 
     /// Keeps what later requests will need of a reply.
-    fn remember(&self, page: &mut Page, tallied: &Tallied, usage: Usage) -> Result<(), AccountsError> {
+    fn remember(&self, page: &mut Page, tallied: &Tallied) -> Result<(), AccountsError> {
         let text = tallied.reply.as_ref().map_or("", |reply| &reply.text);
         if let Some((prompt, anchor)) = self.prompt {
             page.run.remember(key_of_prompt(anchor, text), prompt);
@@ -206,7 +203,7 @@ impl Ticket {
             handback.keep(page, &self.run, text, &self.credentials)?;
         }
         if let Some((mut link, id)) = self.link.clone().zip(tallied.id.as_ref()) {
-            link.carried = usage.input + usage.output - self.exchange.shares.tools;
+            link.carried = self.counted + tallied.written;
             page.run.remember(Link::key(id), serde_json::to_vec(&link)?);
         }
         let longest = text.lines().map(str::trim).max_by_key(|line| line.len()).unwrap_or_default();

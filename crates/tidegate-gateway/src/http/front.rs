@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use super::reply::ReplyBody;
 use super::{Connection, exchange, intake};
+use crate::Gateway;
 use crate::hosts::header;
 use crate::refusal::Refusal;
 
@@ -68,17 +69,19 @@ fn screen(headers: &HeaderMap, is_loopback: bool) -> Result<(), Refusal> {
     }
 }
 
-/// Whether no web site can have this name: an address, `localhost`, or a name without a dot, as a balancer may send.
+/// Whether no web site can have this name: an address, or a private name such as a balancer or a container may send.
 fn is_local_name(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
-        name.parse::<IpAddr>().is_ok() || !name.contains('.') || name.ends_with(".localhost")
+        name.parse::<IpAddr>().is_ok()
+            || !name.contains('.')
+            || [".localhost", ".internal"].iter().any(|end| name.ends_with(end))
     })
 }
 
 async fn health(connection: &Connection) -> Response<ReplyBody> {
-    match connection.blocking(|gateway| gateway.accounts()?.recall(&[[0; 32]])).await {
-        Some(Ok(_)) => own(StatusCode::OK, "text/plain", "ok\n".to_owned()),
+    match connection.blocking(Gateway::check).await {
+        Some(Ok(())) => own(StatusCode::OK, "text/plain", "ok\n".to_owned()),
         _ => own(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the accounts cannot be used\n".to_owned()),
     }
 }

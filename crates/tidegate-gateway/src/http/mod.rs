@@ -25,7 +25,7 @@ use intake::Intake;
 
 /// What a connection may buffer each way, and so the most for a request's headers. Hyper's own 400 KB would stay with each
 /// open stream.
-const BUFFER: usize = 48 << 10;
+const BUFFER: usize = 32 << 10;
 /// Requests that are admitted or settled at once. A slow store or database holds a thread each.
 const BLOCKING_THREADS: usize = 32;
 /// The time for requests that were broken off to be charged.

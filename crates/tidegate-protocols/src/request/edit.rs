@@ -6,7 +6,7 @@ use tidegate::Tokens;
 use tidegate_core::json::quote;
 
 use super::{Content, Node, Request, ToolResult, Turn, text_in};
-use crate::wire;
+use crate::{Api, wire};
 
 /// Changes to one request. Each thing is to be changed once at most.
 #[derive(Debug)]
@@ -88,7 +88,8 @@ impl<'r, 'a> Edit<'r, 'a> {
 
     /// Forbids calls. The tools stay, so that the provider's cache of them does.
     pub fn forbid_calls(&mut self) {
-        if !self.request.tools.is_empty() {
+        let has_kept_tools = self.request.api == Api::Anthropic && self.request.stored.is_some();
+        if !self.request.tools.is_empty() || has_kept_tools {
             wire::forbid_calls(self);
         }
     }

@@ -192,6 +192,8 @@ pub struct Request<'a> {
     pub results: Vec<ToolResult<'a>>,
     /// The tools that its client runs. Those that the provider runs are not among them.
     pub tools: Vec<Tool<'a>>,
+    /// It demands a call of one given tool, which is how many clients ask for structured output.
+    pub forces_tool: bool,
     /// Its bound on each reply.
     pub max_reply: Option<Tokens>,
     /// How many replies it asks for.
@@ -225,6 +227,7 @@ impl<'a> Request<'a> {
             turns,
             results,
             tools,
+            forces_tool: false,
             max_reply: None,
             replies: 1,
             stored: None,

@@ -39,7 +39,12 @@ pub(super) fn write(
     let keep = |text: &str| {
         text[..text.floor_char_boundary(text.len() * output.as_usize() / whole.as_usize())].to_owned()
     };
-    let id = |at: usize| format!("call_{}_{at}_{}", request.turn, prefix(&request.system, &request.results));
+    let id = |at: usize| {
+        // Google's SDK reads a signature as base64, so the one that is made of this must come in fours.
+        let start = format!("call_{}_{at}", request.turn);
+        let width = start.len().next_multiple_of(4);
+        format!("{start:_<width$}_{}", prefix(&request.system, &request.results))
+    };
     let call = |(at, (name, arguments)): (usize, (String, Value))| Call {
         id: id(at),
         name,
@@ -101,6 +106,7 @@ impl Reply {
 
     /// Reasoning is handed out only to a client that asks for it.
     fn responses(&self, with_reasoning: bool) -> Value {
+        let status = self.finish("completed", "completed", "incomplete");
         let sealed = self.signature.iter().filter(|_| with_reasoning);
         let reasoning = sealed.map(|it| json!({"type": "reasoning", "id": format!("rs_{it}"), "summary": [], "encrypted_content": it}));
         let said = self.said.iter().map(|text| {
@@ -108,7 +114,7 @@ impl Reply {
             json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content})
         });
         let calls = self.calls.iter().map(|Call { id, name, written, .. }| {
-            json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": written})
+            json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": written, "status": status})
         });
         json!({
             "id": "resp_1",
@@ -116,7 +122,7 @@ impl Reply {
             "created_at": 0,
             "incomplete_details": self.cut.then(|| json!({"reason": "max_output_tokens"})),
             "model": "scripted",
-            "status": self.finish("completed", "completed", "incomplete"),
+            "status": status,
             "output": reasoning.chain(said).chain(calls).collect::<Value>(),
             "usage": self.usage(["input_tokens", "output_tokens", "total_tokens"]),
         })

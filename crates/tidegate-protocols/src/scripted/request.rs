@@ -83,7 +83,9 @@ fn items(api: Api, body: &Value) -> (String, Vec<Item>) {
                         (Some(made), _) => call(&made["id"], &made["name"], &made["args"]),
                         (_, Some(answer)) => {
                             let response = &answer["response"];
-                            result(&answer["id"], response.get("error").unwrap_or(&response["output"]))
+                            let text =
+                                ["error", "output", "content"].iter().find_map(|key| response.get(key));
+                            result(&answer["id"], text.unwrap_or(&Value::Null))
                         }
                         _ => spoken(role, &part["text"]),
                     });

@@ -7,7 +7,7 @@ use tidegate::{Tokens, Usage};
 
 use super::{Options, append, as_object, count, slot, without_nulls};
 use crate::reply::parse;
-use crate::request::{Content, Edit, Form, Node, Part, Request, part_of};
+use crate::request::{Content, Edit, Form, Node, Part, Request, Stored, part_of};
 use crate::{Call, CallResult, Finish, Message, Prompt, Reply, ToolSchema};
 
 #[derive(Serialize)]
@@ -143,6 +143,11 @@ pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
 pub(super) fn read(request: &mut Request) -> Option<()> {
     let root = request.root;
     request.max_reply = root.get("max_tokens").count().map(Tokens);
+    // In a thread the provider keeps the history, with its tools and instructions.
+    let previous = root.get("thread").get("previous_message_id");
+    request.is_kept = root.get("thread").is_set();
+    request.stored = previous.is_string().then(|| Stored::After(previous.text()));
+    request.forces_tool = root.get("tool_choice").get("name").is_set();
     request.add(Part::Tools, Form::Data, root.get("tools"));
     for tool in root.get("tools").items() {
         let kind = tool.get("type").text();

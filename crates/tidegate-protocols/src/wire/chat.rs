@@ -116,6 +116,7 @@ pub(super) fn read(request: &mut Request) -> Option<()> {
     request.max_reply = BOUNDS.iter().filter_map(|name| root.get(name).count()).max().map(Tokens);
     request.replies = root.get("n").count().unwrap_or(1).max(1);
     let tools = root.get("tools").or(root.get("functions"));
+    request.forces_tool = inner(root.get("tool_choice").or(root.get("function_call"))).get("name").is_set();
     request.add(Part::Tools, Form::Data, tools);
     tools.items().for_each(|tool| request.offer(inner(tool).get("name").text(), tool));
     request.add(Part::Instructions, Form::Data, root.get("response_format"));

@@ -128,6 +128,8 @@ pub(super) fn follow(body: &mut Value, event: &Value) -> bool {
 /// A member's name in camel case and in snake case. Either is accepted.
 type Name = [&'static str; 2];
 const CONFIG: Name = ["generationConfig", "generation_config"];
+const TOOL_CONFIG: Name = ["toolConfig", "tool_config"];
+const CALLING: Name = ["functionCallingConfig", "function_calling_config"];
 const BOUND: Name = ["maxOutputTokens", "max_output_tokens"];
 
 /// The spelling that `object` has, if any.
@@ -152,6 +154,10 @@ pub(super) fn read(request: &mut Request) -> Option<()> {
         .items()
         .flat_map(declared)
         .for_each(|tool| request.offer(tool.get("name").text(), tool));
+    let calling = member(member(root, TOOL_CONFIG), CALLING);
+    let allowed = member(calling, ["allowedFunctionNames", "allowed_function_names"]).items().count();
+    request.forces_tool =
+        calling.get("mode").text().eq_ignore_ascii_case("any") && (allowed == 1 || request.tools.len() == 1);
     let system = member(root, ["systemInstruction", "system_instruction"]);
     request.content(Part::Instructions, system.get("parts").or(system));
     request.messages(root.get("contents"), |request, message| {
@@ -209,7 +215,7 @@ pub(super) fn bound_reply(edit: &mut Edit, most: u64) {
 }
 
 pub(super) fn forbid_calls(edit: &mut Edit) {
-    let (root, name) = (edit.request.root, ["toolConfig", "tool_config"]);
-    let calling = spelling(member(root, name), ["functionCallingConfig", "function_calling_config"]);
-    edit.set(root, &[spelling(root, name), calling], r#"{"mode":"NONE"}"#);
+    let root = edit.request.root;
+    let path = [spelling(root, TOOL_CONFIG), spelling(member(root, TOOL_CONFIG), CALLING)];
+    edit.set(root, &path, r#"{"mode":"NONE"}"#);
 }

@@ -143,6 +143,7 @@ pub(super) fn follow(body: &mut Value, mut event: Value) -> bool {
 pub(super) fn read(request: &mut Request) -> Option<()> {
     let (root, input) = (request.root, request.root.get("input"));
     request.max_reply = root.get("max_output_tokens").count().map(Tokens);
+    request.forces_tool = root.get("tool_choice").get("name").is_set();
     request.is_kept = root.get("store").json() != "false";
     let id = |value| Some(Node::text(value)).filter(|id| !id.is_empty());
     let conversation = root.get("conversation");

@@ -35,7 +35,8 @@ pub fn keep_exit_codes() {
     }
 }
 
-fn is_ignored(signal: i32) -> bool {
+/// Whether this process ignores `signal`, as it does SIGHUP under `nohup`. A handler for it would undo that.
+pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only reads.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();

@@ -1,6 +1,6 @@
 //! `tidegate agent`
 
-mod accounts;
+pub(super) mod accounts;
 mod flags;
 mod inputs;
 mod key;
