@@ -128,6 +128,25 @@ fn the_server_the_proxy_and_a_hook_use_it() {
 
 #[test]
 #[ignore = "needs .ci/servers"]
+fn the_gateway_uses_it() {
+    let bucket = Bucket::new();
+    let model = Scripted::serve(|request| match request.turn {
+        0 => Step::call("exec", json!({"cmd": "seq 2000"})),
+        _ => Step::say(request.last()),
+    })
+    .unwrap();
+    // The agent itself cuts nothing.
+    let agent = "tidegate agent --store local --api openai-chat --model m --allow exec --quiet task";
+    let report = bucket.machine().run(&format!(
+        "tidegate gateway --upstream {} --max-output-tokens 300 -- sh -c '{agent} --base-url $OPENAI_BASE_URL'",
+        model.url()
+    ));
+    let recalled = bucket.machine().run(&format!("tidegate recall {} --grep '^1234$'", id_in(&report)));
+    assert!(recalled.contains(":1234"), "{recalled}");
+}
+
+#[test]
+#[ignore = "needs .ci/servers"]
 fn a_worker_uses_it_and_its_commands_get_no_key() {
     let (bucket, secret) = (Bucket::new(), given("TEST_S3_SECRET"));
     let here = bucket.machine().with("A_COPY", &secret).with("TIDEGATE_LOG", "trace");
