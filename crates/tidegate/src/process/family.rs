@@ -36,6 +36,7 @@ pub(super) struct Family {
     pub tag: String,
     pub posix_only: bool,
     /// Members that were seen before, and stay members when their parents die.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can list them"))]
     pub known: Vec<Member>,
 }
 
