@@ -78,7 +78,7 @@ pub fn shared(bench: &Bench) {
          AWS_SECRET_ACCESS_KEY={secret}"
     );
     let input = bench.folder().join("input");
-    let texts = ["$TIDEGATE cap input".to_owned(), format!("{store} $TIDEGATE cap --json input >result")];
+    let texts = ["", &store].map(|store| format!("{store} $TIDEGATE cap --json input >result"));
     let result = || {
         serde_json::from_slice::<serde_json::Value>(&std::fs::read(bench.folder().join("result")).unwrap())
     };
@@ -95,10 +95,7 @@ pub fn shared(bench: &Bench) {
             || (),
             |which| {
                 succeed(&mut bench.shell(&texts[which]));
-                assert!(
-                    which == 0 || result().unwrap()["cuts"][0]["local"].is_null(),
-                    "the store has failed"
-                );
+                assert!(result().unwrap()["cuts"][0]["local"].is_null(), "the store has failed");
             },
         );
         figure(&format!("cap {size}: local"), ms(local), "ms");
