@@ -6,7 +6,7 @@ use tidegate_gateway::Event;
 use tidegate_protocols::Api;
 use tidegate_protocols::scripted::{Request, Scripted, Step};
 
-use crate::agent::{Agent, history, reader};
+use crate::agent::{Agent, Went, history, reader};
 use crate::rig::{Gateway, KEY, Raw, log, records, scratch, settled, tidegate};
 
 const MESSAGES: &str = "/v1/messages";
@@ -280,4 +280,29 @@ fn no_credential_is_written_to_disk_or_to_the_log() {
         std::process::Command::new("grep").args(["-rlF", text]).arg(home.path()).output().unwrap().stdout
     };
     assert!(found(KEY).is_empty() && found(IN_QUERY).is_empty() && !found("item 1999").is_empty());
+}
+
+#[test]
+fn a_cut_keeps_gemini_clis_tag_and_exit_code_with_our_lines_outside() {
+    let (home, model) = (scratch(), Scripted::serve(reader(1)).unwrap());
+    let gateway = Gateway::start(home.path(), &model.url(), "--budget 100k --max-output-tokens 3000");
+    let (mut agent, end) =
+        (Agent::new(Api::Gemini, "Run."), "\nExit Code: 3\nProcess Group PGID: 9\n</untrusted_context>");
+    let prose: String =
+        (0..2000).map(|n| format!("Sentence number {} goes on about {n}.\n", n * 7919)).collect();
+    while matches!(agent.step(&gateway.address), Went::Called) {
+        let result = &mut agent.history.last_mut().unwrap()["parts"][0]["functionResponse"]["response"];
+        result["output"] = format!("<untrusted_context>\nOutput: {prose}{end}").into();
+    }
+    let results = model.last_request().unwrap().results;
+    for result in &results {
+        let (framed, notes) = result.split_once(end).expect(result);
+        assert!(framed.starts_with(NOTICE_START) && !framed.contains("[tidegate budget"), "{result}");
+        assert!(
+            framed.lines().nth(1) == Some("<untrusted_context>") && !notes.contains("Sentence"),
+            "{result}"
+        );
+        assert!(Tokenizer::O200k.count(result) <= Tokens(3000));
+    }
+    assert!(results.iter().any(|result| result.contains("</untrusted_context>\n[tidegate budget")));
 }

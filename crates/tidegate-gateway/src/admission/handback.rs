@@ -66,7 +66,7 @@ impl Handback {
         struct Arguments {
             prompt: String,
         }
-        if !text.lines().nth(1).is_some_and(|line| line == DROPPED) {
+        if text.lines().nth(1) != Some(DROPPED) {
             return Ok(None);
         }
         let Ok(Arguments { prompt }) = serde_json::from_str(result.arguments) else { return Ok(None) };

@@ -6,6 +6,7 @@
 
 mod agents;
 mod books;
+mod frame;
 mod handback;
 mod memory;
 mod naming;

@@ -12,6 +12,7 @@ use tidegate_core::fair_shares;
 use tidegate_protocols::request::{Request, ToolResult};
 
 use super::books::Books;
+use super::frame::Frame;
 use super::handback::Handback;
 use super::memory::{Memo, Memory};
 use super::naming::Credentials;
@@ -123,10 +124,25 @@ impl<'a> Offer<'a> {
     }
 
     fn capture(&self) -> Pending {
-        match self.text.contains(NOTICE_START) {
-            true => self.gate.capture(self.text.replace(NOTICE_START, EARLIER_NOTICE)),
-            false => self.gate.capture(self.text.as_bytes()),
+        let text = Frame::of(&self.text).map_or(&*self.text, |(_, output)| output);
+        match text.contains(NOTICE_START) {
+            true => self.gate.capture(text.replace(NOTICE_START, EARLIER_NOTICE)),
+            false => self.gate.capture(text.as_bytes()),
         }
+    }
+
+    /// The cut inside its host's frame, if it has one and there is room for that.
+    fn framed(&self, pending: &Pending, grant: &Grant) -> Option<(String, Option<String>)> {
+        let (frame, _) = Frame::of(&self.text)?;
+        let cap = Room::of(self.gate.limits());
+        let room = Room { tokens: grant.allowance.min(cap.tokens), ..cap };
+        let (result, text) = room.shrink_to_fit(|inner| {
+            let result = pending.render_within(inner);
+            let text = frame.around(result.text(), &grant.notes);
+            let excess = room.excess([&*text]);
+            ((result, text), excess)
+        })?;
+        (!result.text().is_empty()).then(|| (text, result.id().map(str::to_owned)))
     }
 
     fn tokenizer(&self) -> &Tokenizer {
@@ -135,7 +151,10 @@ impl<'a> Offer<'a> {
 
     pub fn wanted(&self) -> Tokens {
         let disclaimer = self.disclaimer.map_or(Tokens(0), |line| line_cost(self.tokenizer(), line));
-        self.captured.as_ref().map_or(self.size.unwrap_or_default() + disclaimer, Pending::wanted)
+        let Some(captured) = &self.captured else { return self.size.unwrap_or_default() + disclaimer };
+        let frame =
+            Frame::of(&self.text).map(|(frame, _)| line_cost(self.tokenizer(), &frame.around("", &[])));
+        captured.wanted() + frame.unwrap_or_default()
     }
 
     /// The result, if `grant` lets it be sent without a new cut.
@@ -177,14 +196,19 @@ impl<'a> Offer<'a> {
                 pending.note(format!("[tidegate: {PART_OF_A_FILE}]"));
             }
         }
-        grant.notes.iter().for_each(|note| pending.note(note));
-        let (result, tokens) = pending.admit(grant.allowance);
-        let id = result.id().map(str::to_owned);
-        self.made(
-            Arc::new(Memo { cut: Some(result.into_text()), notes: grant.notes.join("\n"), tokens }),
-            grant,
-            id,
-        )
+        let (text, id, tokens) = match self.framed(&pending, grant) {
+            Some((text, id)) => {
+                let tokens = self.tokenizer().count(&text);
+                (text, id, tokens)
+            }
+            None => {
+                grant.notes.iter().for_each(|note| pending.note(note));
+                let (result, tokens) = pending.admit(grant.allowance);
+                let id = result.id().map(str::to_owned);
+                (result.into_text(), id, tokens)
+            }
+        };
+        self.made(Arc::new(Memo { cut: Some(text), notes: grant.notes.join("\n"), tokens }), grant, id)
     }
 
     fn made(&self, memo: Arc<Memo>, grant: &Grant, id: Option<String>) -> Made {
