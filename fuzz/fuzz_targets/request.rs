@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     edit.bound_reply(Tokens(if wants(4) { 1024 } else { 2000 }), wants(5));
     edit.ask_for_usage();
-    let edited = edit.finish().expect("it has a new bound");
+    let edited = edit.finish().expect("it has a new bound").apply(json);
     let texts: Vec<_> = request.results.iter().map(|result| result.text()).collect();
     if !is_json {
         return;

@@ -15,7 +15,7 @@ use tidegate_protocols::request::{Edit, Form, Part, Request, Turn};
 use super::books::{Books, Page};
 use super::naming::Names;
 use super::results::Made;
-use super::survey::Survey;
+use super::survey::{Survey, size_of_whole};
 use crate::events::VERSION;
 use crate::refusal::Refusal;
 
@@ -124,7 +124,7 @@ impl Memory {
             entry.memo = own.or(shared);
             if entry.memo.is_none() && !result.is_newest {
                 // It passes unchanged. If its client goes back to it, it will look new, so a large one is remembered.
-                let tokens = gateway.limits().tokenizer.count(&result.text());
+                let tokens = size_of_whole(result, gateway);
                 entry.memo = Some(Arc::new(Memo { tokens, ..Memo::default() }));
                 (entry.unstored, entry.uncached) =
                     ([tokens > gateway.limits().max_output_tokens; 2], books.are_kept);

@@ -23,7 +23,7 @@ use reqwest::Url;
 use tidegate::{Limits, Tokens};
 use tidegate_accounts::Key;
 use tidegate_protocols::Api;
-use tidegate_protocols::request::{Body, Part, Request};
+use tidegate_protocols::request::{Body, Part, Request, Splices};
 
 use crate::cache::Cache;
 use crate::refusal::Refusal;
@@ -75,7 +75,7 @@ pub(crate) struct Caller {
 /// A request that may be sent.
 pub(crate) struct Admitted {
     /// Nothing if it goes as it came.
-    pub body: Option<Vec<u8>>,
+    pub splices: Option<Splices>,
     /// It asks for usage that its client did not.
     pub hides_usage: bool,
     pub ticket: Ticket,
@@ -120,7 +120,7 @@ impl Admission<'_> {
         let permit = self.books.update(&run, &[], |page| reserve::unread(page, input));
         let permit = permit.inspect_err(|refusal| self.record(&run, None, refusal))?;
         Ok(Admitted {
-            body: None,
+            splices: None,
             hides_usage: false,
             ticket: Ticket::new(self.books, run, &permit, Exchange::default()),
         })
@@ -191,8 +191,8 @@ impl Admission<'_> {
         ticket.handback = permit.report.and_then(|_| Handback::of(request));
         ticket.link = request.is_kept.then(|| names.link(self.credentials));
         ticket.credentials = self.credentials.clone();
-        let (body, hides_usage) = self.rewrite(request, &memory, &permit);
-        Ok(Admitted { body, hides_usage, ticket })
+        let (splices, hides_usage) = self.rewrite(request, &memory, &permit);
+        Ok(Admitted { splices, hides_usage, ticket })
     }
 
     /// Cuts the results that were not granted all, and remembers them. Of two requests that do so at once, the first counts.
@@ -214,7 +214,7 @@ impl Admission<'_> {
         }
     }
 
-    fn rewrite(&self, request: &Request, memory: &Memory, permit: &Permit) -> (Option<Vec<u8>>, bool) {
+    fn rewrite(&self, request: &Request, memory: &Memory, permit: &Permit) -> (Option<Splices>, bool) {
         let (mut edit, upstream) = (request.edit(), self.caller.url.host_str().unwrap_or_default());
         memory.apply(request, &mut edit);
         if let Some(prompt) = permit.report {

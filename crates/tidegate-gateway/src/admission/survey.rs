@@ -141,11 +141,22 @@ fn image_tokens(block: &str) -> Tokens {
     media_tokens(&BASE64_STANDARD.decode(start).unwrap_or_default())
 }
 
+/// A hash of a result's text as it is written. Each `purpose` has its own, apart from that of any other piece.
+fn hash_of(result: &ToolResult, purpose: u64) -> u128 {
+    let seed = |hash: u128| xxh3_64_with_seed(&hash.to_le_bytes(), purpose);
+    result.written().fold(purpose.into(), |hash, json| xxh3_128_with_seed(json.as_bytes(), seed(hash)))
+}
+
+/// It is not counted yet, since it may be a flood.
 fn digest_of(result: &ToolResult, gateway: &Gateway) -> u128 {
-    // The seed keeps these apart from other pieces with the same bytes, which have a count.
-    let seed = |seed: u128| xxh3_64_with_seed(&seed.to_le_bytes(), 1);
-    let hash = result.written().fold(0, |hash, json| xxh3_128_with_seed(json.as_bytes(), seed(hash)));
-    cached(hash, gateway, || Measure { digest: xxh3_128(result.text().as_bytes()), tokens: Tokens(0) }).digest
+    let measure = || Measure { digest: xxh3_128(result.text().as_bytes()), tokens: Tokens(0) };
+    cached(hash_of(result, 1), gateway, measure).digest
+}
+
+/// The size of a result that passes unchanged. Runs that branch from one history all bring the same.
+pub(super) fn size_of_whole(result: &ToolResult, gateway: &Gateway) -> Tokens {
+    let measure = || Measure { digest: 0, tokens: gateway.limits().tokenizer.count(&result.text()) };
+    cached(hash_of(result, 2), gateway, measure).tokens
 }
 
 /// The start of what the user last said before the model's first turn.

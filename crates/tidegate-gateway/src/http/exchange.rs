@@ -1,5 +1,6 @@
 //! One request from its first byte to its charge: take it in, admit it, send it on, relay the reply, settle.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::intake::{Received, decoded};
 use super::reply::{Feed, Meter, ReplyBody};
 use super::{Connection, Phase, headers};
+use crate::Gateway;
 use crate::admission::{self, Admitted, Caller, Outcome, Ticket};
 use crate::refusal::Refusal;
 
@@ -94,8 +96,9 @@ async fn prepare(
         let caller = Caller { api, headers: headers.clone(), url: url.clone() };
         let admitted;
         (body, admitted) = admit(connection, caller, body, client).await?;
-        (hides_usage, is_rewritten) = (admitted.hides_usage, admitted.body.is_some());
-        body.bytes = admitted.body.unwrap_or(std::mem::take(&mut body.bytes));
+        (hides_usage, is_rewritten) = (admitted.hides_usage, admitted.splices.is_some());
+        // Copied on this thread. Each of the others would keep a heap with room for a body.
+        admitted.splices.inspect(|splices| body.bytes = splices.apply(&body.bytes));
         reserved = Some(Reserved::new(connection, api, admitted.ticket));
         headers::accept_readable(&mut headers, hides_usage);
     }
@@ -123,9 +126,7 @@ async fn admit(
         let may_wait = start.elapsed() < LONGEST_WAIT;
         let tried = connection.blocking(move |gateway| {
             let began = Instant::now();
-            let encoding = headers::encoding(&caller.headers);
-            let admitted = decoded(encoding.as_deref(), &body.bytes, gateway.limits().max_request_bytes)
-                .and_then(|plain| admission::admit(gateway, &caller, &plain, may_wait));
+            let admitted = decode_and_admit(gateway, &caller, &mut body.bytes, may_wait);
             gateway.metrics.admitted(began.elapsed());
             (caller, body, admitted)
         });
@@ -136,6 +137,22 @@ async fn admit(
             admitted => return Ok((body, admitted?)),
         }
     }
+}
+
+/// A body that is to change is left decoded, as its splices need it.
+fn decode_and_admit(
+    gateway: &Gateway,
+    caller: &Caller,
+    body: &mut Vec<u8>,
+    may_wait: bool,
+) -> Result<Admitted, Refusal> {
+    let encoding = headers::encoding(&caller.headers);
+    let plain = decoded(encoding.as_deref(), body, gateway.limits().max_request_bytes)?;
+    let admitted = admission::admit(gateway, caller, &plain, may_wait)?;
+    if let (Cow::Owned(plain), Some(_)) = (plain, &admitted.splices) {
+        *body = plain;
+    }
+    Ok(admitted)
 }
 
 impl Reserved {

@@ -15,6 +15,25 @@ pub struct Edit<'r, 'a> {
     splices: Vec<(Range<usize>, String)>,
 }
 
+/// The ranges of a body that change, in order, each with what takes its place.
+#[derive(Debug)]
+pub struct Splices(Vec<(Range<usize>, String)>);
+
+impl Splices {
+    /// The new body. `old` must be the one that was edited.
+    pub fn apply(&self, old: &[u8]) -> Vec<u8> {
+        let size = self.0.iter().fold(old.len(), |size, (range, json)| size + json.len() - range.len());
+        let (mut new, mut copied) = (Vec::with_capacity(size), 0);
+        for (range, json) in &self.0 {
+            new.extend_from_slice(&old[copied..range.start]);
+            new.extend_from_slice(json.as_bytes());
+            copied = range.end;
+        }
+        new.extend_from_slice(&old[copied..]);
+        new
+    }
+}
+
 impl<'r, 'a> Edit<'r, 'a> {
     pub(super) fn of(request: &'r Request<'a>) -> Self {
         Self { request, splices: Vec::new() }
@@ -99,23 +118,10 @@ impl<'r, 'a> Edit<'r, 'a> {
         wire::ask_for_usage(self)
     }
 
-    /// The new body, if anything has changed.
-    pub fn finish(mut self) -> Option<Vec<u8>> {
-        self.splices.first()?;
+    /// The changes, if there are any.
+    pub fn finish(mut self) -> Option<Splices> {
         self.splices.sort_by_key(|(range, _)| range.start);
-        let old = self.request.body.text().as_bytes();
-        let (added, removed) = self
-            .splices
-            .iter()
-            .fold((0, 0), |sums, (range, json)| (sums.0 + json.len(), sums.1 + range.len()));
-        let (mut new, mut copied) = (Vec::with_capacity((old.len() + added).saturating_sub(removed)), 0);
-        for (range, json) in &self.splices {
-            new.extend_from_slice(&old[copied..range.start]);
-            new.extend_from_slice(json.as_bytes());
-            copied = range.end;
-        }
-        new.extend_from_slice(&old[copied..]);
-        Some(new)
+        (!self.splices.is_empty()).then_some(Splices(self.splices))
     }
 
     pub(crate) fn put(&mut self, value: Node<'a>, json: String) {

@@ -90,10 +90,6 @@ impl<'a> Body<'a> {
     pub(crate) fn root(&'a self) -> Node<'a> {
         Node { body: self, at: 0 }
     }
-
-    pub(crate) fn text(&self) -> &'a str {
-        self.text
-    }
 }
 
 /// The place after the quote that ends the string whose text starts at `start`.

@@ -9,7 +9,7 @@
 //! let request = Request::read(Api::OpenAiChat, &body).expect("it has messages");
 //! let mut edit = request.edit();
 //! edit.replace(&request.results[0], "less");
-//! assert_eq!(edit.finish().unwrap(), br#"{"messages": [{"role": "tool", "tool_call_id": "1", "content": "less"}], "x": 1.50}"#);
+//! assert_eq!(edit.finish().unwrap().apply(json), br#"{"messages": [{"role": "tool", "tool_call_id": "1", "content": "less"}], "x": 1.50}"#);
 //! ```
 
 mod edit;
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use tidegate::Tokens;
 
 use crate::{Api, wire};
-pub use edit::Edit;
+pub use edit::{Edit, Splices};
 pub use index::Body;
 pub(crate) use index::Node;
 
@@ -204,7 +204,6 @@ pub struct Request<'a> {
     pub is_kept: bool,
     /// It asks the provider to compact the history.
     pub compacts: bool,
-    body: &'a Body<'a>,
     /// The object that holds its fields.
     pub(crate) root: Node<'a>,
     /// While it is read, the place of the current message.
@@ -233,7 +232,6 @@ impl<'a> Request<'a> {
             stored: None,
             is_kept: false,
             compacts: false,
-            body,
             root,
             message: None,
             end: None,
