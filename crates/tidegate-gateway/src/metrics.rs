@@ -20,6 +20,8 @@ pub struct Totals {
     pub requests: u64,
     /// Those that got status 402.
     pub refused: u64,
+    /// Those that the upstream answered with an error, or not at all.
+    pub failed: u64,
     /// Those that asked for a report, and got it.
     pub reports: u64,
     /// Those that did not extend their agent's request before them.
@@ -110,6 +112,7 @@ impl Metrics {
             Event::Request(exchange) => {
                 totals.reports +=
                     u64::from(exchange.report && matches!(exchange.ending, Ending::Text | Ending::Calls));
+                totals.failed += u64::from(exchange.ending == Ending::Failed);
                 totals.changes += u64::from(exchange.change.is_some());
                 totals.input += exchange.usage.input;
                 totals.cached += exchange.usage.cached;

@@ -9,7 +9,7 @@ use std::process::Child;
 
 use anyhow::Context as _;
 use rustix::process::{Pid, Signal};
-use tidegate::{Amount, Gate, Grouped, Limits, Settings};
+use tidegate::{Amount, Gate, Grouped, Ledger, LedgerError, Limits, Settings};
 use tidegate_gateway::{Totals, Upstream, Wrapped};
 use tidegate_hosts::Redirect;
 
@@ -35,6 +35,11 @@ pub struct Gateway {
 impl Gateway {
     pub fn execute(self, context: &Context) -> anyhow::Result<u8> {
         let upstream = self.upstream.as_deref().map(Upstream::at).transpose()?;
+        if self.upstream.as_ref().is_some_and(|url| url.trim_end().trim_end_matches('/').ends_with("/v1")) {
+            output::complain(
+                "--upstream ends in /v1, and each request's path is added to it: a client that sends /v1 too reaches /v1/v1",
+            );
+        }
         match self.listen.as_deref().zip(upstream) {
             Some((address, upstream)) => {
                 let settings = context.settings()?;
@@ -80,6 +85,12 @@ fn gateway(
     settings: Settings,
     upstream: Upstream,
 ) -> anyhow::Result<tidegate_gateway::Gateway> {
+    // It still serves requests without tools.
+    if let Err(error @ LedgerError::BudgetTooSmall { .. }) =
+        Ledger::new(&Limits { context_window: None, ..limits.clone() }, "")
+    {
+        output::complain(&format!("{error}. Any request that offers tools will get status 402"));
+    }
     let gate = Gate::new(limits.clone());
     let open = move || tidegate_accounts::open(&limits);
     let gateway = tidegate_gateway::Gateway::new(gate, upstream, open)?.settings(settings);
@@ -176,6 +187,7 @@ fn summary(totals: &Totals, budget: Option<Amount>, run: &str) -> String {
         (totals.warnings, "warning", ""),
         (totals.reports, "final report", ""),
         (totals.refused, "request", " refused"),
+        (totals.failed, "request", " failed"),
         (totals.changes, "change", " of history"),
     ];
     let counts = counts.iter().filter(|count| count.0 > 0);

@@ -329,3 +329,17 @@ fn a_thread_that_the_provider_keeps_is_one_agent_of_one_run() {
         json!({"type": "none"})
     );
 }
+
+#[test]
+fn the_last_turn_is_announced_once_even_if_short_replies_leave_another() {
+    for budget in ["40k", "60k", "90k"] {
+        let (home, model) = (scratch(), Scripted::serve(reader(150)).unwrap());
+        let gateway = Gateway::start(home.path(), &model.url(), &format!("--budget {budget}"));
+        Agent::new(Api::OpenAiChat, "Read.").finish(&gateway.address);
+        assert_eq!(
+            model.last_request().unwrap().results.concat().matches(", 1 turn.").count(),
+            1,
+            "{budget}"
+        );
+    }
+}

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::Stdio;
 
 use tidegate_protocols::Api;
-use tidegate_protocols::scripted::Scripted;
+use tidegate_protocols::scripted::{Scripted, Step};
 
 use crate::agent::{Agent, assert_paced, reader};
 use crate::rig::{Gateway, scratch, tidegate};
@@ -114,4 +114,21 @@ fn a_command_cannot_see_the_password_of_the_accounts() {
             "{seen}"
         );
     }
+}
+
+#[test]
+fn a_doubled_v1_a_budget_that_funds_nobody_and_failed_requests_are_pointed_out() {
+    let (home, model) = (scratch(), Scripted::serve(|_| Step::error(404, "No such path.")).unwrap());
+    let mut command = tidegate(home.path());
+    command.args(["gateway", "--budget=9k", "--upstream", &format!("{}/v1/", model.url()), "--", "sh", "-c"]);
+    let mut gateway = Gateway::of(
+        command.arg("echo $ANTHROPIC_BASE_URL; read _").stdin(Stdio::piped()).stderr(Stdio::piped()),
+    );
+    Agent { tools: Vec::new(), ..Agent::new(Api::Anthropic, "Hi.") }.step(&gateway.address);
+    gateway.child.wait().unwrap();
+    let said = std::io::read_to_string(gateway.child.stderr.take().unwrap()).unwrap();
+    assert!(
+        ["/v1/v1", "is too small", "1 request failed"].iter().all(|words| said.contains(words)),
+        "{said}"
+    );
 }

@@ -80,8 +80,10 @@ impl Meter {
         let growth = turn.wanted.min(room);
         let turns = self.countdown(turn, growth, owed).map(|turns| turns.min(fitting));
         self.owed = Some(turns.unwrap_or(0).max(owed));
-        self.told_of_last_turn = turns.is_some_and(|turns| turns <= 1);
-        let is_due = is_first || turns.is_some_and(|turns| (1..LAST_TURNS).contains(&turns));
+        // A turn that cost less than was planned leaves another. "Last" is said once, or it would not be believed.
+        let was_told = std::mem::replace(&mut self.told_of_last_turn, turns.is_some_and(|turns| turns <= 1));
+        let is_news = |turns| (1..LAST_TURNS).contains(&turns) && !(was_told && turns == 1);
+        let is_due = is_first || turns.is_some_and(is_news);
         let history = turn.outlook.history + growth;
         let warning = match self.limit {
             Limit::Budget(budget, _) => {
