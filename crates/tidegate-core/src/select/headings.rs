@@ -57,24 +57,29 @@ impl Headings {
                 && indented.pop_if(|outer| entries[*outer].reading.indent >= entry.reading.indent).is_some()
             {
             }
-            let is_title = is_outermost(entry) && entry.reading.title != 0;
-            let is_record = is_outermost(entry) && !is_title && opens_record(entry);
+            let kind = match entry.reading.title {
+                _ if !is_outermost(entry) => 0,
+                0 if opens_record(entry) => record_form(entry) | 1,
+                0 => 0,
+                title => 1 + u32::from(title),
+            };
+            headings.kinds[at] = kind;
+            // The records that a text starts with hold its titles, as commits hold their diffs.
+            let is_title = kind != 0 && (entry.reading.title != 0 || kind == headings.kinds[0]);
+            let is_record = kind != 0 && !is_title;
             if is_title {
-                let same_level =
-                    titles.iter().position(|&title| entries[title].reading.title == entry.reading.title);
+                let same_level = titles.iter().position(|&title| headings.kinds[title] == kind);
                 titles.truncate(same_level.unwrap_or(titles.len()));
             }
-            if is_title || is_record {
+            if kind != 0 {
                 record = None;
             }
             let above = indented.last().or(record.as_ref()).or(titles.last());
             headings.above.push(above.map_or(NO_HEADING, |&above| above as u32));
             if is_title {
                 titles.push(at);
-                headings.kinds[at] = 1 + u32::from(entry.reading.title);
             } else if is_record {
                 record = Some(at);
-                headings.kinds[at] = record_form(entry) | 1;
             }
             if is_text && !entry.marks().has(Marks::WORDLESS) {
                 indented.push(at);

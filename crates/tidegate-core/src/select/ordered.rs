@@ -67,8 +67,10 @@ fn ending(lines: &Lines, uniform: bool) -> Vec<usize> {
     let said = (0..entries.len()).rev().skip_while(|&at| entries[at].marks().has(Marks::BLANK));
     let last = said.take(LAST_LINES).take_while(|&at| !entries[at].marks().has(Marks::BLANK | Marks::SCRIPT));
     let mut last: Vec<usize> = last.filter(|&at| !lines.amid_binary(&entries[at])).collect();
-    let stands_out =
-        |entry: &Entry| entry.reading.indent == 0 && lines.has_rare_form(entry) || entry.marks().is_error();
+    let stands_out = |entry: &Entry| {
+        (entry.reading.indent == 0 && lines.has_rare_form(entry) || entry.marks().is_error())
+            && !entry.marks().has(Marks::CHANGE)
+    };
     while !uniform && last.pop_if(|at| !stands_out(&entries[*at]) && entries[*at].place.starts_line).is_some()
     {
     }
@@ -137,10 +139,14 @@ impl Ordered {
             };
             let errors = (0..lines.entries.len())
                 .rev()
-                .filter(|&at| lines.entries[at].marks().is_error())
+                .filter(|&at| {
+                    lines.entries[at].marks().is_error() && !lines.entries[at].marks().has(Marks::CHANGE)
+                })
                 .filter(is_stray);
             let rare = if lines.is_monotonous() { lines.unusual(1) } else { Vec::new() };
-            let rare = rare.into_iter().filter(|&at| headings.above(at).next().is_none());
+            let rare = rare
+                .into_iter()
+                .filter(|&at| headings.above(at).next().is_none() && headings.kind(at).is_none());
             places.extend(errors.chain(rare).map(|at| vec![at]).take(MOST_RARE));
         }
         Self { data, headings, places, has_failures }

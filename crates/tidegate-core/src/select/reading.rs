@@ -162,7 +162,7 @@ impl Reading {
         if last.says == Marks::PASS && !reading.marks.has(Marks::TALLY | Marks::VERDICT) {
             reading.marks |= Marks::PASS_VERDICT;
         }
-        if terms == 1 && last.class & SLASH != 0 {
+        if terms == 1 && last.class & SLASH != 0 && !reading.marks.has(Marks::CHANGE | Marks::RULE) {
             reading.marks |= Marks::LONE_PATH;
         }
         match terms {
@@ -283,6 +283,7 @@ fn title_style(text: &str) -> u8 {
         _ if text.starts_with("diff -") => b'd',
         [b'_', b' ', .., b' ', b'_'] => b'_',
         [b'-' | b'+', _, _, b' ', b'a' | b'b', b'/', ..] => 0,
+        _ if text == "--- /dev/null" => 0,
         [a @ (b'=' | b'-' | b'_' | b'*' | b'~' | b':'), b, c, ..]
             if a == b && b == c && !text.contains('|') =>
         {

@@ -93,8 +93,8 @@ impl Writer<'_> {
                     writer.explain_gap(words);
                 }
             }
-            for at in first..entries.len().min(at + 1) {
-                writer.push(entries[at].place, lines.shown(&entries[at]));
+            for (at, entry) in (first..=at).zip(&entries[first..]) {
+                writer.push(entry.place, lines.shown(entry));
                 remark(at).iter().for_each(|remark| writer.remark(remark));
                 shown.push(at);
                 shown_kinds.extend(self.headings.kind(at).filter(|kind| !shown_kinds.contains(kind)));

@@ -10,6 +10,7 @@ const WORDS: Words = Words {
         0 => Grouped(lines).of("line"),
         _ => format!("+{added} -{removed}"),
     },
+    noun: "file",
     rest: |files| Grouped(files).of("more file"),
     names_each_line: false,
 };
@@ -60,7 +61,7 @@ fn hunk_lengths(header: &str) -> Option<(u64, u64, usize)> {
     Some((length(ranges.next()?)?, length(ranges.nth(parents - 1)?)?, parents))
 }
 
-fn starts_commit(text: &str) -> bool {
+pub(super) fn starts_commit(text: &str) -> bool {
     let hash = text.strip_prefix("commit ").or(text.strip_prefix("From "));
     hash.is_some_and(|hash| hash.bytes().take_while(u8::is_ascii_hexdigit).count() >= 4)
 }

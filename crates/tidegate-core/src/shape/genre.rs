@@ -5,6 +5,7 @@
 
 use std::cell::LazyCell;
 
+use super::diff::starts_commit;
 use crate::select::{Data, Entry, Headings, Lines, Marks, Run, Syntax, ends_in_duration, starts_as_error};
 
 /// The lines by which a stream is judged.
@@ -234,6 +235,7 @@ impl Genre {
         let is_log = match failed {
             // `diff` exits with 1 when it finds a difference.
             _ if first.starts_with("diff ") && !diagnosed => false,
+            false if starts_commit(first) => false,
             true => {
                 diagnosed
                     || counts_failures

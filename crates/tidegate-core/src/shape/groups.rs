@@ -1,13 +1,22 @@
 //! Lines that belong to files or folders: every group is named first, then the groups take turns.
 
-use crate::Body;
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+
 use crate::capacity::Capacity;
 use crate::render::{GAP_MARKER, GapWriter, Place, Room, Selection};
+use crate::{Body, Grouped};
 
 /// What a row takes in memory beside its text.
 const ROW_OVERHEAD: usize = 48;
 /// The most of the room that the last line may take.
 const LAST_LINE_SHARE: f64 = 0.25;
+
+/// The most of the room for a table that names every group, and for one that cannot.
+const EVERY_NAME_SHARE: f64 = 0.6;
+const SUMMARY_SHARE: f64 = 0.3;
+const DEEPEST_FOLDER: usize = 8;
 
 /// A line of the stream, or the start of a long one.
 #[derive(Clone, Copy)]
@@ -60,6 +69,27 @@ impl Group {
 /// Lines that belong to no group, and the sum of the groups that there is no room to name.
 pub(super) const OTHER: usize = 0;
 const UNNAMED: usize = 1;
+
+/// How much a table tells: of how many groups, and to how many folders of their names.
+#[derive(Clone, Copy)]
+struct Detail {
+    named: usize,
+    depth: usize,
+}
+
+/// One line of a table, with the name of its first group.
+struct Sum<'a> {
+    name: &'a str,
+    first: &'a str,
+    groups: u64,
+    counts: [u64; 3],
+}
+
+/// The first `depth` folders of a path, or all that it has. At the greatest depth, or without a folder, the path.
+fn folder(path: &str, depth: usize) -> &str {
+    let last = path.match_indices('/').take(depth).last().filter(|_| depth < usize::MAX);
+    last.map_or(path, |(slash, _)| &path[..=slash])
+}
 
 pub(super) struct Groups {
     all: Vec<Group>,
@@ -126,24 +156,59 @@ impl Groups {
         self.all.len() - 1
     }
 
-    /// The totals of the first `named` groups, each on a line, and of the rest together. A group that `rows` hold whole
-    /// speaks for itself.
-    fn table(&self, named: usize, words: &Words, rows: &[&Row]) -> Body {
+    /// The totals of the groups, each on a line, as far as `detail` goes, and of the rest together. A group that `rows`
+    /// hold whole speaks for itself.
+    fn table(&self, detail: Detail, words: &Words, rows: &[&Row]) -> Body {
         let is_shown =
             |row: &Row| !row.clipped && rows.binary_search_by_key(&row.number, |row| row.number).is_ok();
-        let is_cut = |group: &&Group| group.full || !group.rows.iter().all(is_shown);
-        let (listed, rest) = self.all[UNNAMED + 1..].split_at(named);
-        let mut table = Body::default();
-        for group in listed.iter().filter(is_cut) {
-            table.push_marker(format_args!("{}: {} in all", group.name, (words.counts)(group.counts)));
+        let cut = self.all[UNNAMED + 1..].iter().enumerate();
+        let cut = cut.filter(|(_, group)| group.full || !group.rows.iter().all(is_shown));
+        let (mut listed, mut places) = (Vec::<Sum>::new(), HashMap::<_, _, FixedState>::default());
+        let mut rest = Sum { name: "", first: "", groups: self.unnamed, counts: self.all[UNNAMED].counts };
+        for (nth, group) in cut {
+            let sum = if nth < detail.named {
+                let name = folder(&group.name, detail.depth);
+                let place = *places.entry(name).or_insert(listed.len());
+                if place == listed.len() {
+                    listed.push(Sum { name, first: &group.name, groups: 0, counts: [0; 3] });
+                }
+                &mut listed[place]
+            } else {
+                &mut rest
+            };
+            sum.groups += 1;
+            sum.counts = [0, 1, 2].map(|at| sum.counts[at] + group.counts[at]);
         }
-        let more = rest.iter().filter(is_cut).count() as u64 + self.unnamed;
-        if more > 0 {
-            let counts = [0, 1, 2]
-                .map(|at| rest.iter().filter(is_cut).chain([&self.all[UNNAMED]]).map(|g| g.counts[at]).sum());
-            table.push_marker(format_args!("{}: {} in all", (words.rest)(more), (words.counts)(counts)));
+        let mut table = Body::default();
+        for Sum { name, first, groups, counts } in listed {
+            let name = match groups {
+                2.. if name != first => format!("{} in {name}", Grouped(groups).of(words.noun)),
+                _ => first.to_owned(),
+            };
+            table.push_marker(format_args!("{name}: {} in all", (words.counts)(counts)));
+        }
+        if rest.groups > 0 {
+            let (name, counts) = ((words.rest)(rest.groups), (words.counts)(rest.counts));
+            table.push_marker(format_args!("{name}: {counts} in all"));
         }
         table
+    }
+
+    /// Every group is named if that leaves enough room for lines. Else they are summed by their folders, or else only
+    /// the first are named.
+    fn detail(&self, room: &Room, words: &Words) -> Detail {
+        let text = |detail: Detail| self.table(detail, words, &[]).text().to_owned();
+        let every = Detail { named: self.all.len() - UNNAMED - 1, depth: usize::MAX };
+        if room.scaled(EVERY_NAME_SHARE).fits(&text(every)) {
+            return every;
+        }
+        let room = room.scaled(SUMMARY_SHARE);
+        let deepest = self.all.iter().map(|group| group.name.matches('/').count()).max().unwrap_or(0);
+        let mut by_folder = (1..=deepest.min(DEEPEST_FOLDER)).rev().map(|depth| Detail { depth, ..every });
+        by_folder.find(|&detail| room.fits(&text(detail))).unwrap_or_else(|| Detail {
+            named: room.most(every.named, |named| text(Detail { named, ..every })),
+            ..every
+        })
     }
 
     /// `last` is the stream's last line.
@@ -154,10 +219,9 @@ impl Groups {
             words.names_each_line || self.all[OTHER].rows.last().is_some_and(|row| row.number == last.number);
         let with_last = stands_alone && room.scaled(LAST_LINE_SHARE).fits(&ending);
         let room = room.less(if with_last { &ending } else { GAP_MARKER });
-        let named =
-            room.most(self.all.len() - UNNAMED - 1, |named| self.table(named, words, &[]).text().to_owned());
+        let detail = self.detail(&room, words);
 
-        let mut rows = self.take_turns(&room.less(self.table(named, words, &[]).text()));
+        let mut rows = self.take_turns(&room.less(self.table(detail, words, &[]).text()));
         rows.extend(with_last.then_some(&last));
         rows.sort_by_key(|row| row.number);
         rows.dedup_by_key(|row| row.number);
@@ -183,7 +247,7 @@ impl Groups {
             }
         }
         let mut selection = writer.finish(Place::line(last.number + 1));
-        let rows = std::mem::replace(&mut selection.body, self.table(named, words, &shown));
+        let rows = std::mem::replace(&mut selection.body, self.table(detail, words, &shown));
         selection.body.append(rows);
         selection
     }
@@ -239,6 +303,8 @@ impl Groups {
 /// How a shape words its table.
 pub(super) struct Words {
     pub counts: fn([u64; 3]) -> String,
+    /// What a group is.
+    pub noun: &'static str,
     /// Names this many groups that have no row of their own.
     pub rest: fn(u64) -> String,
     /// Each line names its own group, so it can stand without the group's first lines.

@@ -11,11 +11,13 @@ use crate::select::starts_as_error;
 
 const PATHS: Words = Words {
     counts: |[paths, ..]| Grouped(paths).of("path"),
+    noun: "folder",
     rest: |_| "other folders".to_owned(),
     names_each_line: true,
 };
 const MATCHES: Words = Words {
     counts: |[matches, ..]| Grouped(matches).of("match"),
+    noun: "file",
     rest: |files| Grouped(files).of("more file"),
     names_each_line: true,
 };
@@ -183,10 +185,14 @@ impl Matches {
         self.named.lines < 2000 || self.matches > 0
     }
 
-    /// A linter's findings look the same, but it fails, or they all have a space before their message.
+    /// A linter's findings look the same, but have a space before their message. A search fails too, if a path is missing.
     pub(super) fn likely(&self, exit_code: Option<i32>) -> bool {
-        let findings = self.findings * 10 > self.matches * 9;
-        self.named.likely() && self.matches > 0 && exit_code.map_or(!findings, |code| code == 0)
+        let are_findings = match exit_code {
+            Some(0) => false,
+            Some(_) => self.findings * 2 > self.matches,
+            None => self.findings * 10 > self.matches * 9,
+        };
+        self.named.likely() && self.matches > 0 && !are_findings
     }
 
     pub(super) fn into_groups(self) -> (Groups, Words) {

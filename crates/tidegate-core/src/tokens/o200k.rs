@@ -124,7 +124,7 @@ impl<'a> Counter<'a> {
             ..=1 => 1,
             STRETCH.. => self.long_piece(piece, most),
             _ if rank(piece) != NO_RANK => 1,
-            ..=SHORT_PIECE => self.short_piece(piece),
+            len if len <= SHORT_PIECE => self.short_piece(piece),
             _ => *self.pieces.entry(piece).or_insert_with(|| self.merger.count(piece)),
         }
     }

@@ -290,3 +290,16 @@ fn a_rare_line_in_a_very_large_log_is_found_in_any_language() {
         check(&lines(240_000, line), 1, &[error], 0..10_001);
     }
 }
+
+#[test]
+fn of_one_error_at_hundreds_of_places_a_few_are_shown_and_each_whole() {
+    let error = |n: usize| {
+        let name = word(n);
+        format!(
+            "a.c: In function ‘f{n}’:\na.c:{n}:9: error: ‘x{n}’ undeclared\n {n} | return {name} + x{n};\n     | ^~~\n"
+        )
+    };
+    let result = check(&(1..=600).map(error).collect::<String>(), 1, &[&error(1), &error(600)], 0..1500);
+    let shown = (1..=600).filter(|&n| result.contains(&error(n))).count();
+    assert_eq!([result.matches("undeclared").count(), result.matches("^~~").count()], [shown; 2], "{result}");
+}

@@ -150,3 +150,35 @@ fn a_merge_and_a_diff_by_words_name_every_file_with_a_true_count() {
         );
     }
 }
+
+#[test]
+fn files_that_are_too_many_to_name_are_summed_by_folder_and_leave_room_for_lines() {
+    let file = |n: usize| format!("src/{}/{}.rs", ["cart", "tax"][n % 2], word(n));
+    let diff = cap((0..2000).map(|n| file_diff(&file(n), 3)).collect::<String>(), 4000);
+    assert_holds(
+        &diff,
+        &[" files in src/cart/: +", " files in src/tax/: +", " more files: +", "\n+error 3 of src/"],
+    );
+
+    let matches = lines(4000, |n| format!("{}:{n}:#define ERROR {n}", file((n - 1) / 4)));
+    let result = cap_with(matches + "grep: gone: No such file or directory\n", 4000, Some(2));
+    assert_holds(&result, &["[... 500 files in src/tax/: 2,000 matches in all]", "grep: gone: No such"]);
+    assert!(result.matches("#define").count() > 80, "{result}");
+}
+
+#[test]
+fn a_series_of_patches_names_the_commits_that_it_leaves_out() {
+    let commit = |n: usize| {
+        let new_file = format!(
+            "diff --git a/n{n} b/n{n}\n--- /dev/null\n+++ b/n{n}\n@@ -0,0 +1 @@\n+Error: {}\n",
+            word(n)
+        );
+        format!(
+            "commit {n}a3f9c0de\nAuthor: A\n\n    Fix it\n\n{}{new_file}\n",
+            file_diff(&format!("src/f{n}.rs"), 200)
+        )
+    };
+    let result = cap((1..=8).map(commit).collect::<String>(), 1500);
+    assert_holds(&result, &["with 7 more sections"]);
+    assert!(!result.contains("+Error"), "{result}");
+}

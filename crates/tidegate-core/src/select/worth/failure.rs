@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use super::{DIAGNOSTIC_ENDS, Diagnostic, Entry, Lines, Marks, Model, Worth, tokens};
+use super::{DIAGNOSTIC_ENDS, Diagnostic, Entry, Lines, Marks, Model, SHORT_DIAGNOSTIC, Worth, tokens};
 use crate::select::columns;
 
 /// The features of this many entries are held at once. Only raised limits give a pool more.
@@ -26,10 +26,14 @@ const HALF_AFTER_CAUSES: f32 = 20.0;
 const HALF_AFTER_SITES: f32 = 2.0;
 /// Repeats of one line are cheap, and count this much.
 const ONE_LINE_REPEAT: f32 = 0.1;
-/// The share of its score that a line pools with the rest of its diagnostic, since a part of one is of little use.
+/// Nobody reads more than this many of one cause one by one, so there each repeat counts this much more.
+const FLOOD: u32 = 100;
+const FLOOD_REPEAT: f32 = 16.0;
+/// The share of its score that a line pools with the rest of its diagnostic, since a part of one is of little use. A short
+/// repeat in such a flood pools all of it, and so is shown whole or not at all.
 const POOLED: f32 = 0.2;
 /// Once whole diagnostics have taken this many tokens, all scores count half, and they soon count nothing.
-const HALF_AFTER_TOKENS: f32 = 2300.0;
+const HALF_AFTER_TOKENS: f32 = 2400.0;
 /// A cause is shown at this many places in the source. One that is everywhere has one reason, and needs fewer.
 const MOST_SITES: u32 = 12;
 const EVERYWHERE: u32 = 30;
@@ -98,7 +102,14 @@ impl Worth<'_> {
             let repeats = diagnostic.same_cause_before as f32 / HALF_AFTER_CAUSES
                 + diagnostic.same_site_before as f32 / HALF_AFTER_SITES;
             let repeats = repeats * if entries.len() == 1 { ONE_LINE_REPEAT } else { 1.0 };
-            let pooled = if entries.len() <= 2 * DIAGNOSTIC_ENDS { POOLED } else { 0.0 };
+            let repeats = repeats * if diagnostic.same_cause > FLOOD { FLOOD_REPEAT } else { 1.0 };
+            let pooled = match entries.len() {
+                ..=SHORT_DIAGNOSTIC if diagnostic.same_cause > FLOOD && diagnostic.same_cause_before > 0 => {
+                    1.0
+                }
+                len if len <= 2 * DIAGNOSTIC_ENDS => POOLED,
+                _ => 0.0,
+            };
             let rate = scores.iter().sum::<f32>()
                 / entries.iter().map(|entry| tokens(self.lines, entry)).sum::<f32>();
             for (score, entry) in scores.iter_mut().zip(entries) {

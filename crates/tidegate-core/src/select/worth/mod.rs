@@ -30,6 +30,8 @@ const FIRST_LINE: f32 = 0.02;
 const LAST_LINE: f32 = 0.5;
 /// Of a longer diagnostic, such as a stack overflow, only this many entries at each end have a claim.
 const DIAGNOSTIC_ENDS: usize = 60;
+/// A diagnostic of at most this many entries is cheap to show whole.
+const SHORT_DIAGNOSTIC: usize = 12;
 /// A diagnostic of at most this many lines that touches another often names its test or its target.
 const SHORT_LABEL: usize = 3;
 /// How many common forms of line get an example, if they are indented by less than this.
@@ -43,7 +45,7 @@ const FILL_DISTANCE: f32 = 200.0;
 /// The budgets of the claims in any log, in tokens.
 const TALLIES: f32 = 400.0;
 const UNUSUAL: f32 = 250.0;
-const EXAMPLE_TOKENS: f32 = 180.0;
+const EXAMPLE_TOKENS: f32 = 130.0;
 const FINDINGS: f32 = 5500.0;
 
 /// How a run went.
@@ -182,7 +184,12 @@ impl<'a> Worth<'a> {
 
         let mut said = self.said();
         for (end, worth) in [(said.next_back(), LAST_LINE), (said.next(), FIRST_LINE)] {
-            end.into_iter().for_each(|(at, _)| self.values[at] += worth);
+            let Some((at, _)) = end else { continue };
+            let around = self.diagnostics.iter().map(|own| own.entries.clone()).find(|own| own.contains(&at));
+            let part = around.filter(|own| own.len() <= SHORT_DIAGNOSTIC).unwrap_or(at..at + 1);
+            // The line itself gets most, for a room too small for the rest.
+            self.values[at] += worth;
+            part.for_each(|at| self.values[at] += 2.0 * PRICE * tokens(lines, &lines.entries[at]));
         }
         for (value, entry) in self.values.iter_mut().zip(&lines.entries) {
             let near = |distance: u64| FILL / (1.0 + distance as f32 / FILL_DISTANCE);
