@@ -43,6 +43,21 @@ fn legacy_text_is_read_searched_and_changed_in_its_own_encoding() {
 }
 
 #[test]
+fn a_declared_encoding_counts_and_a_few_signs_are_western() {
+    let project = Project::new();
+    for (encoding, text) in [
+        (WINDOWS_1252, "PRICE = \"£5\"\nUNIT = \"µm\"\n"),
+        (WINDOWS_1252, "café at 25°C ±1, ½ a cup\n"),
+        (WINDOWS_1252, "# -*- coding: latin-1 -*-\nNAME = \"£ód¼\"\n"),
+        (encoding_rs::ISO_8859_2, "<?xml version=\"1.0\" encoding=\"ISO-8859-2\"?>\n<a>Ł5</a>\n"),
+        (encoding_rs::ISO_8859_2, "Łukasz mieszka w Łodzi, są tam świetne książki\n"),
+    ] {
+        project.file("a", encoding.encode(text).0);
+        assert_eq!(without_numbers(&project.ok("read", json!({"path": "a"}))), text);
+    }
+}
+
+#[test]
 fn bytes_that_would_not_survive_and_characters_that_would_change_are_refused() {
     let (project, text) = (Project::new(), SHIFT_JIS.encode(LEGACY[2].1).0);
     project.file("a", &text);

@@ -4,10 +4,44 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// The bytes of lines with non-ASCII text by which an encoding is chosen. The detector reads some 10 MB a second.
 const SAMPLE: usize = 32 << 10;
+/// Python, Ruby, XML and HTML declare an encoding within this many lines.
+const DECLARING_LINES: u64 = 8;
+
+/// The legacy encoding that a line names, as in `# coding: latin-1` or `<?xml encoding="ISO-8859-1"?>`.
+fn declaration(line: &[u8]) -> Option<&'static Encoding> {
+    let line = line[..line.len().min(1024)].trim_ascii_start().to_ascii_lowercase();
+    let word: &[u8] = match line.first()? {
+        b'<' if !line.starts_with(b"<?xml") => b"charset",
+        b'#' | b'<' => b"coding",
+        _ => return None,
+    };
+    let [b':' | b'=', rest @ ..] = &line[memchr::memmem::find(&line, word)? + word.len()..] else {
+        return None;
+    };
+    let label = rest.split(|byte| b" \"'>;?\r\n".contains(byte)).find(|label| !label.is_empty())?;
+    let label = String::from_utf8_lossy(label).replace("latin-", "latin");
+    Encoding::for_label(label.as_bytes())
+        .filter(|&encoding| encoding != UTF_8 && encoding.is_ascii_compatible())
+}
+
+/// Whether `guess` reads `sample` as windows-1252 does, except for signs such as the `£` of `£5`. The detector weighs only
+/// letters, so it takes those for letters of another alphabet, though no word leads up to them.
+fn differs_only_in_signs(guess: &'static Encoding, sample: &[u8]) -> bool {
+    let agree = |byte: u8| {
+        guess.decode_without_bom_handling(&[byte]).0 == WINDOWS_1252.decode_without_bom_handling(&[byte]).0
+    };
+    let is_sign = |at: usize| {
+        sample[at] < 0xc0
+            && sample[..at].last().is_none_or(|before| before.is_ascii() && !before.is_ascii_alphabetic())
+            && !sample[at + 1..].iter().take(3).all(|after| after.is_ascii_alphabetic() || !after.is_ascii())
+    };
+    guess.is_single_byte()
+        && (0..sample.len()).all(|at| sample[at].is_ascii() || is_sign(at) || agree(sample[at]))
+}
 
 /// A file's encoding, and the length of its byte-order mark.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,10 +61,14 @@ impl Charset {
     /// text in any other encoding has far more.
     pub fn detect(text: impl Read) -> io::Result<Self> {
         let (mut text, mut sample) = (BufReader::new(text), Vec::new());
-        while sample.len() < SAMPLE {
+        let mut declared = None;
+        for line in 0.. {
             let start = sample.len();
-            if text.by_ref().take(SAMPLE as u64).read_until(b'\n', &mut sample)? == 0 {
+            if start >= SAMPLE || text.by_ref().take(SAMPLE as u64).read_until(b'\n', &mut sample)? == 0 {
                 break;
+            }
+            if line < DECLARING_LINES {
+                declared = declared.or_else(|| declaration(&sample[start..]));
             }
             if sample[start..].is_ascii() {
                 sample.truncate(start);
@@ -46,7 +84,9 @@ impl Charset {
         }
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&sample, sample.len() < SAMPLE);
-        Ok(Self { encoding: detector.guess(None, Utf8Detection::Deny), bom: 0 })
+        let guess = detector.guess(None, Utf8Detection::Deny);
+        let guess = if differs_only_in_signs(guess, &sample) { WINDOWS_1252 } else { guess };
+        Ok(Self { encoding: declared.unwrap_or(guess), bom: 0 })
     }
 
     pub fn name(self) -> &'static str {
