@@ -42,6 +42,7 @@ pub struct Run<'a> {
     /// What the first worker adds to its history before its first request.
     first_entries: Vec<Entry>,
     transcript: Option<TranscriptFile>,
+    lost_tools: Vec<String>,
 }
 
 impl Agent {
@@ -51,7 +52,16 @@ impl Agent {
         let ledger = Ledger::resumed(self.gate.limits(), &config.opening(task), Some(&longest_stub()), &[])?;
         let (progress, first_entries) =
             (Progress::new(self.model.api()), vec![Entry::User { text: task.to_owned() }]);
-        Ok(Run { agent: self, config, ledger, member: None, progress, first_entries, transcript: None })
+        Ok(Run {
+            agent: self,
+            config,
+            ledger,
+            member: None,
+            progress,
+            first_entries,
+            transcript: None,
+            lost_tools: Vec::new(),
+        })
     }
 
     /// Prepares to go on with a saved run, under this agent's budget, tools and rights, and to add to its transcript.
@@ -63,6 +73,8 @@ impl Agent {
         let has_own = self.instructions != Default::default();
         let config =
             self.first_config(if has_own { &self.instructions } else { &saved.start().instructions }.clone());
+        let is_lost = |name: &&String| config.definitions.iter().all(|tool| tool.name() != *name);
+        let lost_tools: Vec<_> = saved.start().tools.iter().filter(is_lost).cloned().collect();
         let Progress { history, files, unseen_reports, .. } = &mut saved.progress;
         let (tokenizer, mut first_entries) = (&self.gate.limits().tokenizer, Vec::new());
         let (opening, mut past) = history.recount(tokenizer);
@@ -78,6 +90,9 @@ impl Agent {
             let news: Vec<_> = changed.into_iter().chain(unseen_reports.drain(..)).collect();
             message.extend((!news.is_empty()).then(|| config.gate.cap(news.join("\n")).into_text()));
         }
+        if !lost_tools.is_empty() {
+            message.push(format!("These tools are no longer available: {}.", lost_tools.join(", ")));
+        }
         message.push(more.unwrap_or("Go on with the task.").to_owned());
         let text = message.join("\n");
         let opening = config.opening(&(opening + &text));
@@ -92,6 +107,7 @@ impl Agent {
             progress: saved.progress,
             first_entries,
             transcript,
+            lost_tools,
         })
     }
 
@@ -114,6 +130,11 @@ impl Run<'_> {
         Ok(self)
     }
 
+    /// The tools that a resumed run had before, and has not now.
+    pub fn lost_tools(&self) -> &[String] {
+        &self.lost_tools
+    }
+
     /// Its transcript.
     pub fn transcript(&self) -> Option<&TranscriptFile> {
         self.transcript.as_ref()
@@ -126,7 +147,7 @@ impl Run<'_> {
 
     /// The same, but when `cancel` is ready the whole tree stops and reports what it has done.
     pub async fn until(self, cancel: impl Future<Output = ()>) -> Outcome {
-        let Self { agent, config, ledger, member, progress, first_entries, transcript } = self;
+        let Self { agent, config, ledger, member, progress, first_entries, transcript, .. } = self;
         let (limits, model) = (agent.gate.limits(), agent.model.name().to_owned());
         let path = transcript.as_ref().map(|file| file.path().to_string_lossy().into_owned());
         let tree = Tree::new(agent, transcript, member.as_ref().map(|member| member.journal().clone()));
@@ -140,6 +161,7 @@ impl Run<'_> {
             shared_run: member.as_ref().map(|member| member.run().name().to_owned()),
             price: limits.price,
             check: agent.check_command.clone(),
+            tools: config.definitions.iter().map(|tool| tool.name().to_owned()).collect(),
             instructions: config.instructions.clone(),
         };
         tree.write(&config.name, &Entry::Run(start));

@@ -21,6 +21,11 @@ impl ToolSchema {
         let parameters = to_raw_value(parameters)?;
         Ok(Self { name: name.to_owned(), description: description.to_owned(), parameters })
     }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
 }
 
 /// One step of a conversation.

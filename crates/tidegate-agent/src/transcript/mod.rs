@@ -56,6 +56,8 @@ pub struct RunStart {
     pub price: Option<Price>,
     /// The command that had to pass.
     pub check: Option<String>,
+    /// The names of its first worker's tools.
+    pub(crate) tools: Vec<String>,
     pub(crate) instructions: Instructions,
 }
 

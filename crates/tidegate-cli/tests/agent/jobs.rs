@@ -152,6 +152,15 @@ fn events_stream_to_stdout_and_each_turn_has_a_line_on_stderr() {
 }
 
 #[test]
+fn a_resumed_run_says_which_tools_it_has_lost() {
+    let desk = Desk::new(|_| Step::say("The report."));
+    stdout(&mut desk.agent(Api::OpenAiChat, &["--allow", "write", "--quiet"]));
+    let resumed = desk.untasked(Api::OpenAiChat, &["--resume"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&resumed.stderr).contains("that run also had edit, write;"));
+    assert!(desk.server.requests().pop().unwrap().written.contains("no longer available: edit, write."));
+}
+
+#[test]
 fn a_run_that_ran_out_is_resumed_by_any_of_its_names() {
     let desk = Desk::new(|request| match request.may_call && request.turn < 25 {
         true => Step::call("read", json!({"path": "rows", "lines": format!("{}:", request.turn + 1)})),

@@ -89,6 +89,12 @@ impl Agent {
             Some(saved) => agent.resume(saved, task.as_deref())?,
             None => agent.start(&task.unwrap_or_default())?,
         };
+        if let lost @ [_, ..] = run.lost_tools() {
+            let lost = lost.join(", ");
+            output::complain(&format!(
+                "that run also had {lost}; to keep them, give --allow and --mcp-config again"
+            ));
+        }
         let run = shared.iter().try_fold(run, Run::share)?;
         self.keep_log(&watcher, gate.limits())?;
         let run = self.keep_transcript(run, gate.limits())?;

@@ -75,8 +75,9 @@ pub fn farewell(summary: &Summary, outcome: &Outcome, transcript: Option<&str>) 
         .earlier_words
         .iter()
         .map(|id| format!("[tidegate: for all that the model said, recall {id}]\n"));
-    let resume =
-        transcript.filter(|_| !is_done).map(|path| format!("[tidegate: to go on, use --resume {path}]\n"));
+    let resume = transcript
+        .filter(|_| !is_done)
+        .map(|path| format!("[tidegate: to go on, use --resume {path} with the same options]\n"));
     let why = if is_done { String::new() } else { format!("; {}", outcome.reason) };
     words.chain(resume).chain([format!("[tidegate {}{why}]\n", summary.headline())]).collect()
 }
