@@ -17,11 +17,7 @@ fn clear(bench: &Bench) {
 
 /// Repeats the logs in the file that `$TIDEGATE_BENCH_LOG` names; without it, makes up a log.
 pub fn gigabyte(bench: &Bench) {
-    let (input, size) = (bench.folder().join("input"), 1_000_000_000);
-    match std::env::var_os("TIDEGATE_BENCH_LOG").map(|path| std::fs::read(path).unwrap()) {
-        Some(log) => inputs::write(&input, size, "", |_| log.clone()),
-        None => inputs::write(&input, size, "", inputs::plain),
-    }
+    inputs::write_log(&bench.folder().join("input"), 1_000_000_000);
     let texts = [
         "cat input | tail -c 40000",
         "cat input | tee copy",
@@ -34,7 +30,7 @@ pub fn gigabyte(bench: &Bench) {
     for (name, time) in [("run", run), ("cap", cap)] {
         figure(&format!("1 GB: {name}"), ms(time), "ms");
         goal("  against tee", ms(time) / ms(tee), 1.0, "x");
-        goal("  against tail (an aim)", ms(time) / ms(tail), 1.5, "x");
+        goal("  against tail", ms(time) / ms(tail), 1.25, "x");
     }
     goal("1 GB: memory", bench.peak_mb(texts[2]), 32.0, "MB");
     goal(

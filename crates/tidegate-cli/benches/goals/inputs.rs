@@ -51,6 +51,14 @@ pub const KINDS: &[(&str, &str, Unit)] = &[
     }),
 ];
 
+/// Writes a log of `bytes`: the file in `$TIDEGATE_BENCH_LOG` again and again, or else a made-up one.
+pub fn write_log(path: &Path, bytes: usize) {
+    match std::env::var_os("TIDEGATE_BENCH_LOG").map(|path| std::fs::read(path).unwrap()) {
+        Some(log) => write(path, bytes, "", |_| log.clone()),
+        None => write(path, bytes, "", plain),
+    }
+}
+
 /// Writes `start`, then units up to `bytes` in all.
 pub fn write(path: &Path, bytes: usize, start: &str, mut unit: impl FnMut(u64) -> Vec<u8>) {
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path).unwrap());

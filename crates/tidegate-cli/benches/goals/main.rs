@@ -29,6 +29,7 @@ const GROUPS: &[Group] = &[
     ("recall", store::recall),
     ("full-store", store::full),
     ("shared-store", store::shared),
+    ("sizes", peers::sizes),
     ("peers", peers::compare),
     ("mcp", tools::mcp),
     ("search", tools::search),

@@ -18,10 +18,33 @@ fn offline(bench: &Bench, program: &Path, args: &[&str]) -> Command {
     command
 }
 
+fn installed() -> Option<PathBuf> {
+    let peers = std::env::var_os("TIDEGATE_BENCH_PEERS").map(PathBuf::from);
+    peers.or_else(|| {
+        println!("not measured: set TIDEGATE_BENCH_PEERS to the folder that holds the peers");
+        None
+    })
+}
+
+/// The time added to `cat` of a log, beside the fastest peer.
+pub fn sizes(bench: &Bench) {
+    let Some(rtk) = installed().map(|peers| peers.join("venv/bin/rtk")) else { return };
+    for size in [0, 20_000, 100_000, 500_000, 2_000_000, 20_000_000] {
+        inputs::write_log(&bench.folder().join("input"), size);
+        let mut commands = [
+            offline(bench, Path::new("/bin/cat"), &["input"]),
+            offline(bench, &bench.binary, &["run", "/bin/cat", "input"]),
+            offline(bench, &rtk, &["test", "/bin/cat", "input"]),
+        ];
+        let runs = if size > 2_000_000 { 11 } else { 61 };
+        let [bare, ours, theirs] = medians(runs, || (), |which| succeed(&mut commands[which]));
+        figure(&format!("{size} bytes: tidegate run adds"), ms(ours) - ms(bare), "ms");
+        figure("  rtk test adds", ms(theirs) - ms(bare), "ms");
+    }
+}
+
 pub fn compare(bench: &Bench) {
-    let Some(peers) = std::env::var_os("TIDEGATE_BENCH_PEERS").map(PathBuf::from) else {
-        return println!("not measured: set TIDEGATE_BENCH_PEERS to the folder that holds the peers");
-    };
+    let Some(peers) = installed() else { return };
     inputs::write(&bench.folder().join("input"), 20_000_000, "", inputs::plain);
     let rtk = peers.join("venv/bin/rtk");
     let wrappers =
