@@ -46,7 +46,7 @@ pub enum LedgerError {
     },
     /// Too little of a shared budget is left for one more agent or request.
     #[error(
-        "the run's budget cannot fund this: it needs {needed}, and only {} of the {} that are left are not held by others",
+        "the run's budget cannot fund this: it needs {needed}, and only {} are free of the {} left",
         free.figure(),
         left.figure()
     )]

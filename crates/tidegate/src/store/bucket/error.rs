@@ -45,6 +45,10 @@ impl BucketError {
     pub fn for_recall(self) -> io::Error {
         match self {
             Self::Missing | Self::Damaged | Self::Newer(_) => self.into(),
+            Self::Refused(_) => io::Error::other(format!(
+                "{self}. The output may well be there: check the AWS_ keys and their permissions, and do not repeat \
+                 what produced it"
+            )),
             _ => io::Error::other(format!(
                 "{self}. The output may well be there: try again later, and do not repeat what produced it"
             )),
