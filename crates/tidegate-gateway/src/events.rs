@@ -61,6 +61,9 @@ pub enum Event {
         id: Option<String>,
         /// The budget's warning, if it carries one.
         warning: Option<String>,
+        /// The ledger's other lines on it, such as word of a lower bound on replies.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        other_notes: Vec<String>,
     },
     /// A request was sent on, and has ended.
     Request(Box<Exchange>),

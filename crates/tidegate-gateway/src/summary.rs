@@ -31,7 +31,7 @@ pub struct Summary {
     pub results: Vec<SentResult>,
     /// In the order of their requests.
     pub cache_losses: Vec<CacheLoss>,
-    /// Warnings, requests for a report and refusals.
+    /// Warnings, lowered bounds, requests for a report and refusals.
     pub notices: Vec<Notice>,
     places: HashMap<Option<String>, usize>,
 }
@@ -101,6 +101,8 @@ pub struct SentResult {
     pub id: Option<String>,
     /// The answered requests that held it.
     pub times_sent: u64,
+    /// Its part of their billed input, which is divided by our count.
+    pub billed: Tokens,
 }
 
 /// A request for which the provider's cache did not hold all that the agent had sent before.
@@ -139,13 +141,6 @@ pub struct Notice {
     pub at: usize,
     /// What it was.
     pub text: String,
-}
-
-impl SentResult {
-    /// Its size, times the requests that sent it.
-    pub fn cost(&self) -> Tokens {
-        Tokens(self.tokens.0.saturating_mul(self.times_sent))
-    }
 }
 
 impl Summary {
@@ -196,7 +191,7 @@ impl Summary {
         match event.clone() {
             Event::Gateway { .. } => (),
             Event::Agent { task, .. } => self.agents[agent].task = task,
-            Event::Result { key, tool, call, produced, tokens, cut, id, warning } => {
+            Event::Result { key, tool, call, produced, tokens, cut, id, warning, other_notes } => {
                 self.agents[agent].sending.insert(key, self.results.len());
                 self.results.push(SentResult {
                     agent,
@@ -208,8 +203,13 @@ impl Summary {
                     cut,
                     id,
                     times_sent: 0,
+                    billed: Tokens(0),
                 });
-                self.notices.extend(warning.map(|text| Notice { agent, at, text }));
+                self.notices.extend(warning.into_iter().chain(other_notes).map(|text| Notice {
+                    agent,
+                    at,
+                    text,
+                }));
             }
             Event::Request(exchange) => self.add_request(agent, is_agent, *exchange),
             Event::Refused { reason } => {
@@ -247,7 +247,14 @@ impl Summary {
             Ending::Text => Status::Answered,
             _ => Status::Unfinished,
         };
-        agent.sending.values().for_each(|&result| self.results[result].times_sent += 1);
+        // Results that the provider keeps are billed, although the request does not hold them.
+        let sending = agent.sending.values().map(|&result| self.results[result].tokens).sum();
+        let shares = Shares { results: exchange.shares.results.max(sending), ..exchange.shares };
+        for &result in agent.sending.values() {
+            let result = &mut self.results[result];
+            result.times_sent += 1;
+            result.billed += part_of(usage.input, result.tokens, shares.total());
+        }
         if exchange.report {
             let text = "It was asked for its report.".to_owned();
             self.notices.push(Notice { agent: place, at: self.curve.len() - 1, text });
@@ -275,7 +282,7 @@ impl Summary {
                 cause,
             }));
         }
-        self.add_input(exchange.shares, usage.input);
+        self.add_input(shares, usage.input);
     }
 
     fn add_input(&mut self, counted: Shares, billed: Tokens) {
@@ -284,7 +291,7 @@ impl Summary {
             return;
         }
         // Rounding the running sum makes the parts add up to the bill.
-        let (mut sum, mut given, all) = (0, Tokens(0), &mut self.input);
+        let (mut sum, mut given, all) = (Tokens(0), Tokens(0), &mut self.input);
         for (total, part) in [
             (&mut all.instructions, counted.instructions),
             (&mut all.tools, counted.tools),
@@ -292,11 +299,16 @@ impl Summary {
             (&mut all.replies, counted.replies),
             (&mut all.results, counted.results),
         ] {
-            sum += u128::from(part.0);
-            let up_to_here = Tokens((sum * u128::from(billed.0) / u128::from(counted.total().0)) as u64);
+            sum += part;
+            let up_to_here = part_of(billed, sum, counted.total());
             *total += up_to_here - std::mem::replace(&mut given, up_to_here);
         }
     }
+}
+
+/// What falls to `part` of `whole`, of a bill.
+fn part_of(billed: Tokens, part: Tokens, whole: Tokens) -> Tokens {
+    Tokens((u128::from(billed.0) * u128::from(part.0) / u128::from(whole.0.max(1))) as u64)
 }
 
 #[cfg(test)]
@@ -306,7 +318,17 @@ mod tests {
 
     fn result(key: u32) -> Event {
         let (tool, call, produced) = ("bash".to_owned(), String::new(), Bytes(400));
-        Event::Result { key, tool, call, produced, tokens: Tokens(100), cut: false, id: None, warning: None }
+        Event::Result {
+            key,
+            tool,
+            call,
+            produced,
+            tokens: Tokens(100),
+            cut: false,
+            id: None,
+            warning: None,
+            other_notes: Vec::new(),
+        }
     }
 
     fn request(cached: u64, ending: Ending, dropped: Option<u32>) -> Event {
@@ -344,7 +366,7 @@ mod tests {
         ] {
             summary.add(Some("a".to_owned()), &event);
         }
-        assert_eq!(Vec::from_iter(summary.results.iter().map(|result| result.cost().0)), [200, 300]);
+        assert_eq!(Vec::from_iter(summary.results.iter().map(|result| result.billed.0)), [666, 999]);
         assert_eq!((summary.input.tools, summary.input.total()), (Tokens(1332), Tokens(4000)));
         assert!(matches!(
             summary.cache_losses[..],

@@ -59,7 +59,8 @@ impl fmt::Display for Checkup {
             }
         }
         let [bounded, unbounded] = self.host.adapter().coverage();
-        self.scope.map_or(Ok(()), |_| writeln!(f, "  bounded      {bounded}\n  not bounded  {unbounded}"))
+        let works = self.scope.filter(|_| !self.is_broken());
+        works.map_or(Ok(()), |_| writeln!(f, "  bounded      {bounded}\n  not bounded  {unbounded}"))
     }
 }
 

@@ -221,6 +221,12 @@ impl<'a> Offer<'a> {
             cut: memo.cut.is_some() && (!self.is_amended || id.is_some()),
             id,
             warning: grant.warning.clone(),
+            other_notes: grant
+                .notes
+                .iter()
+                .filter(|note| Some(*note) != grant.warning.as_ref())
+                .cloned()
+                .collect(),
         };
         Made { at: self.at, memo, event }
     }

@@ -114,7 +114,7 @@ impl GatewayRun {
         page.cuts = cuts.map(|result| (result.at, caption(result.agent, &call_of(result)))).collect();
         page.notices =
             run.notices.iter().map(|notice| (notice.at, caption(notice.agent, &notice.text))).collect();
-        page.notices_are = "a warning, a request for a report or a refusal";
+        page.notices_are = "a warning, a limit, a request for a report or a refusal";
         page.tables = self.tables().into_iter().chain([self.notices(), self.cuts()]).collect();
         page.html()
     }
@@ -169,7 +169,7 @@ impl GatewayRun {
     fn by_tool(&self) -> Table {
         let mut tools = BTreeMap::<&str, Vec<&SentResult>>::new();
         self.summary.results.iter().for_each(|result| tools.entry(&result.tool).or_default().push(result));
-        let cost = |results: &[&SentResult]| results.iter().map(|result| result.cost()).sum::<Tokens>();
+        let cost = |results: &[&SentResult]| results.iter().map(|result| result.billed).sum::<Tokens>();
         let mut tools = Vec::from_iter(tools);
         tools.sort_by_cached_key(|(_, results)| Reverse(cost(results)));
         let rows = tools.into_iter().map(|(tool, results)| {
@@ -182,17 +182,28 @@ impl GatewayRun {
                 cost(&results)
             ]
         });
-        let title = "Tools (cost is our count of a result, times the requests that sent it)";
-        Table::new(title, &["tool", "#calls", "#cut", "#shown", "#cost"], rows)
+        let title = "Tools (shown is by our count; billed is their part of the input, re-sending included)";
+        Table::new(title, &["tool", "#calls", "#cut", "#shown", "#tokens billed"], rows)
     }
 
     fn costliest(&self) -> Table {
         let mut results = Vec::from_iter(&self.summary.results);
-        results.sort_by_key(|result| Reverse(result.cost()));
+        results.sort_by_key(|result| Reverse(result.billed));
         let rows = results.into_iter().take(COSTLIEST).map(|result| {
-            row![self.agent(result.agent), result.tokens, result.times_sent, result.cost(), call_of(result)]
+            let SentResult { agent, tokens, times_sent, billed, at, id, .. } = result;
+            row![
+                self.agent(*agent),
+                tokens,
+                times_sent,
+                billed,
+                at,
+                id.as_deref().unwrap_or_default(),
+                call_of(result)
+            ]
         });
-        Table::new("Costliest results", &["agent", "#shown", "#times sent", "#cost", "call"], rows)
+        let columns =
+            ["agent", "#shown", "#times sent", "#tokens billed", "#after request", "recall", "call"];
+        Table::new("Costliest results", &columns, rows)
     }
 
     fn cache_losses(&self) -> Table {
@@ -214,7 +225,7 @@ impl GatewayRun {
     fn notices(&self) -> Table {
         let rows =
             self.summary.notices.iter().map(|notice| row![notice.at, self.agent(notice.agent), notice.text]);
-        Table::new("Warnings, reports and refusals", &["#request", "agent", "text"], rows)
+        Table::new("Warnings, limits, reports and refusals", &["#request", "agent", "text"], rows)
     }
 
     fn cuts(&self) -> Table {
