@@ -209,7 +209,7 @@ fn a_lease_outlasts_a_long_stream_and_a_killed_gateways_request_is_charged_when_
     drop(first);
     let refused = second.post(CHAT, run, STREAMED);
     assert!(
-        refused.status() == 402 && refused.text().contains("of the 194 that are left"),
+        refused.status() == 402 && refused.text().contains("of the 194 left"),
         "{}",
         refused.text()
     );
