@@ -208,11 +208,7 @@ fn a_lease_outlasts_a_long_stream_and_a_killed_gateways_request_is_charged_when_
     assert_eq!(tidegate_accounts::Run::read(&accounts, &name).unwrap().unwrap().pool.spent().tokens.0, 0);
     drop(first);
     let refused = second.post(CHAT, run, STREAMED);
-    assert!(
-        refused.status() == 402 && refused.text().contains("of the 194 left"),
-        "{}",
-        refused.text()
-    );
+    assert!(refused.status() == 402 && refused.text().contains("of the 194 left"), "{}", refused.text());
 }
 
 #[test]

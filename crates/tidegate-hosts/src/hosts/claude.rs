@@ -22,7 +22,7 @@ use crate::cut::{Cap, Cutter, MOST_COPIED, Output, Readable, Source};
 use crate::doctor::{Finding, Trial, TrialError};
 use crate::hook::{Hook, text_of};
 use crate::redirect::{Draft, RedirectError};
-use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup};
+use crate::setup::{Edit, HostSettings, Places, Route, SettingsFile, Setup, read_value};
 use crate::shim::{EXITS, Relay, Shell, TEXT_VARIABLE};
 
 pub(super) struct Claude;
@@ -63,6 +63,15 @@ impl Adapter for Claude {
 
     fn user_folder(&self, places: &Places) -> PathBuf {
         places.folder("CLAUDE_CONFIG_DIR", ".claude")
+    }
+
+    fn plugin_folders(&self, settings: &HostSettings, places: &Places) -> Vec<PathBuf> {
+        let installed = read_value(&self.user_folder(places).join("plugins/installed_plugins.json"));
+        let is_enabled = |name: &str| *settings.get(&["enabledPlugins", name]) == true;
+        let enabled =
+            installed["plugins"].as_object().into_iter().flatten().filter(|(name, _)| is_enabled(name));
+        let copies = enabled.flat_map(|(_, copies)| copies.as_array().into_iter().flatten());
+        copies.filter_map(|copy| copy["installPath"].as_str().map(PathBuf::from)).collect()
     }
 
     fn settings_files(&self, places: &Places) -> Vec<PathBuf> {

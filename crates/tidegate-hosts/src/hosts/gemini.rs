@@ -56,6 +56,11 @@ impl Adapter for Gemini {
         places.folder("GEMINI_CLI_HOME", "").join(".gemini")
     }
 
+    fn plugin_folders(&self, _: &HostSettings, places: &Places) -> Vec<PathBuf> {
+        let extensions = fs::read_dir(self.user_folder(places).join("extensions"));
+        extensions.into_iter().flatten().flatten().map(|extension| extension.path()).collect()
+    }
+
     fn settings_files(&self, places: &Places) -> Vec<PathBuf> {
         let system = |variable, name| {
             places.variable(variable).map_or(Path::new(SYSTEM_FOLDER).join(name), PathBuf::from)

@@ -59,6 +59,11 @@ pub(crate) trait Adapter {
     /// The folder of its settings for this user.
     fn user_folder(&self, places: &Places) -> PathBuf;
 
+    /// The folders of the plugins whose hooks run beside ours.
+    fn plugin_folders(&self, _: &HostSettings, _: &Places) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// The settings files that it reads in the project. A later one overrides an earlier one.
     fn settings_files(&self, places: &Places) -> Vec<PathBuf>;
 

@@ -12,7 +12,7 @@ use crate::Host;
 
 /// A host's settings as they stand in the project. They are read when they are first asked for.
 pub(crate) struct HostSettings {
-    host: Host,
+    pub(super) host: Host,
     places: OnceCell<Option<Places>>,
     /// A later one overrides an earlier one.
     layers: OnceCell<Vec<(PathBuf, Value)>>,
