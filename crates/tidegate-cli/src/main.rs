@@ -11,7 +11,7 @@ mod screen;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tidegate::{Limit, Limits};
 
 use context::Context;
@@ -103,7 +103,14 @@ fn parse(words: &[OsString]) -> Result<clap::ArgMatches, clap::Error> {
         })
     };
     let flags = Limits::ALL.iter().filter(given).map(|limit| context::flag(limit).global(true));
-    Cli::command()
+    // Nor are the other subcommands set up for the two that wrap every call.
+    let alone = |subcommand| clap::Command::new("tidegate").subcommand(subcommand);
+    let parser = match words.get(1).and_then(|first| first.to_str()) {
+        Some("run") => alone(commands::run::Run::augment_args(clap::Command::new("run"))),
+        Some("cap") => alone(commands::cap::Cap::augment_args(clap::Command::new("cap"))),
+        _ => Cli::command(),
+    };
+    parser
         .args(flags)
         .try_get_matches_from(words)
         .map_err(|error| command().try_get_matches_from(words).err().unwrap_or(error))
